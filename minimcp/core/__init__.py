@@ -1,0 +1,1 @@
+"""The protocol itself: JSON-RPC, the lifecycle and the primitives. No I/O, no threads."""

@@ -1,0 +1,1 @@
+"""The server: handlers, the threads that run them, and the transports."""

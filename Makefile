@@ -1,0 +1,51 @@
+PYTHON ?= python3
+BIN := .venv/bin
+NODE_PATH_FIRST := PATH="$(CURDIR)/.peers/node/bin:$$PATH"
+
+.PHONY: demo test lint peers conformance
+
+demo:
+	@$(PYTHON) -m examples.demo
+
+test: .venv/test.done
+	$(BIN)/python -m pytest -q -n 3
+
+lint: .venv/dev.done
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/mypy --platform win32
+
+# Other people's clients and servers. The tests that need them skip until this has run.
+peers: .venv/dev.done .peers/sdk1/done .peers/sdk2/done .peers/zeromcp/done .peers/npm/done
+
+conformance: .venv/test.done .peers/npm/done
+	$(NODE_PATH_FIRST) $(BIN)/python spec/conformance.py
+
+.venv/pyvenv.cfg:
+	$(PYTHON) -m venv .venv
+
+.venv/%.done: requirements/%.txt | .venv/pyvenv.cfg
+	$(BIN)/python -m pip install -q --disable-pip-version-check -r $<
+	touch $@
+
+.venv/dev.done: .venv/test.done
+
+.peers/%/done: requirements/peer-%.txt
+	$(PYTHON) -m venv --without-pip $(@D)
+	$(PYTHON) -m pip --python $(@D)/bin/python install -q --disable-pip-version-check -r $<
+	touch $@
+
+# The conformance runner needs Node 22 or later: the machine's own, or else conda-forge's.
+.peers/node/bin/node:
+	if node -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)'; then \
+		mkdir -p $(@D) && ln -s "$$(command -v node)" $@; \
+	else \
+		micromamba create -q -y -p "$(CURDIR)/.peers/node" -c conda-forge 'nodejs>=22'; \
+	fi
+
+.peers/npm/done: requirements/package.json | .peers/node/bin/node
+	mkdir -p $(@D)
+	cp $< $(@D)
+	cd $(@D) && $(NODE_PATH_FIRST) npm install --silent --no-audit --no-fund
+	touch $@

@@ -1,0 +1,170 @@
+"""The protocol's objects: dicts in wire form that also read as Python objects."""
+
+from __future__ import annotations
+
+import os
+
+from .codec import natural
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, ClassVar
+
+
+def wire_name(field: str) -> str:
+    first, *rest = field.split("_")
+    return "_meta" if field == "meta" else first + "".join(word.title() for word in rest)
+
+
+class Record(dict[str, "Any"]):
+    """A dict whose annotated fields are also attributes: `tool.input_schema` is
+    `tool["inputSchema"]`, and None when absent.
+
+    `Record(mapping)` takes the wire form as it is. Keywords may be spelled either way, and a
+    None is left out, because TypeScript peers refuse null for an optional field.
+    """
+
+    __slots__ = ()
+    _keys: ClassVar[dict[str, str]] = {}
+    _constants: ClassVar[dict[str, str]] = {}
+
+    def __init_subclass__(cls, **constants: str) -> None:
+        cls._constants = {**cls._constants, **constants}
+        cls._keys = dict(cls._keys)
+        for field in getattr(cls, "__annotations__", ()):
+            cls._keys[field] = cls._keys[wire_name(field)] = wire_name(field)
+
+    def __init__(self, wire: Any = (), /, **fields: Any) -> None:
+        self.update(self._constants)
+        self.update(wire)
+        for field, value in fields.items():
+            if field not in self._keys:
+                raise TypeError(f"{type(self).__name__} has no field {field!r}")
+            setattr(self, field, value)
+
+    def __getattr__(self, field: str) -> Any:
+        if field not in self._keys:
+            raise AttributeError(f"{type(self).__name__} has no field {field!r}")
+        return self.get(self._keys[field])
+
+    def __setattr__(self, field: str, value: Any) -> None:
+        key = self._keys.get(field, field)
+        if value is None:
+            self.pop(key, None)
+        else:
+            self[key] = value
+
+
+class Icon(Record):
+    src: str
+    mime_type: str | None
+    sizes: list[str] | None
+    theme: str | None
+
+
+class Annotations(Record):
+    audience: list[str] | None
+    priority: float | None
+    last_modified: str | None
+
+
+class ToolAnnotations(Record):
+    title: str | None
+    read_only_hint: bool | None
+    destructive_hint: bool | None
+    idempotent_hint: bool | None
+    open_world_hint: bool | None
+
+
+class Content(Record):
+    """One block of a tool's result or of a message."""
+
+    type: str
+    annotations: Annotations | None
+    meta: dict[str, Any] | None
+
+
+class TextContent(Content, type="text"):
+    text: str
+
+
+class ImageContent(Content, type="image"):
+    data: str  # Base64
+    mime_type: str
+
+
+class AudioContent(Content, type="audio"):
+    data: str  # Base64
+    mime_type: str
+
+
+class ResourceLink(Content, type="resource_link"):
+    uri: str
+    name: str
+    title: str | None
+    description: str | None
+    mime_type: str | None
+    size: int | None
+    icons: list[Icon] | None
+
+
+class ResourceContents(Record):
+    uri: str
+    mime_type: str | None
+    text: str | None
+    blob: str | None  # Base64
+    meta: dict[str, Any] | None
+
+
+TextResourceContents = BlobResourceContents = ResourceContents
+
+
+class EmbeddedResource(Content, type="resource"):
+    resource: ResourceContents
+
+
+_MEDIA_SUBTYPES = {"jpg": "jpeg", "svg": "svg+xml", "tif": "tiff", "mp3": "mpeg", "m4a": "mp4"}
+
+
+def _media(kind: str, path: Any, data: bytes | None, format: str | None) -> dict[str, Any]:
+    if (path is None) == (data is None):
+        raise ValueError(f"an {kind} takes either a path or data")
+    if path is not None:
+        format = format or os.path.splitext(path)[1][1:]
+        with open(path, "rb") as file:
+            data = file.read()
+    format = (format or ("png" if kind == "image" else "wav")).lower()
+    return {"data": natural(data), "mimeType": f"{kind}/{_MEDIA_SUBTYPES.get(format, format)}"}
+
+
+class Image(ImageContent):
+    """An image from a file or from bytes. The format defaults to the file's suffix, or PNG."""
+
+    def __init__(self, path: Any = None, data: bytes | None = None, format: str | None = None):
+        super().__init__(_media("image", path, data, format))
+
+
+class Audio(AudioContent):
+    """A sound from a file or from bytes. The format defaults to the file's suffix, or WAV."""
+
+    def __init__(self, path: Any = None, data: bytes | None = None, format: str | None = None):
+        super().__init__(_media("audio", path, data, format))
+
+
+class Message(Record, role="user"):
+    """One turn of a prompt, or of a conversation to sample."""
+
+    role: str
+    content: Content
+
+    def __init__(self, content: str | dict[str, Any], role: str | None = None) -> None:
+        super().__init__(content=TextContent(text=content) if isinstance(content, str) else content)
+        self.role = role or self.role
+
+
+class UserMessage(Message):
+    pass
+
+
+class AssistantMessage(Message, role="assistant"):
+    pass
