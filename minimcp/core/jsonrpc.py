@@ -1,4 +1,4 @@
-"""JSON-RPC 2.0 as MCP narrows it (basic/index, "Messages"): envelopes and errors."""
+"""JSON-RPC 2.0 as MCP narrows it (basic/index, "Messages"): envelopes, errors, replies."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ MISSING_CAPABILITY = -32021
 UNSUPPORTED_VERSION = -32022
 LEGACY_NOT_FOUND = -32002
 
-_KIND_NAMES = {str: "a string", dict: "an object", list: "an array"}
+_KIND_NAMES: dict[type, str] = {str: "a string", dict: "an object", list: "an array"}
 
 
 class MCPError(Exception):
@@ -68,25 +68,46 @@ def member(holder: dict[str, Any], name: str, kind: type, default: Any = ...) ->
     raise MCPError(INVALID_PARAMS, f'"{name}" must be {_KIND_NAMES[kind]}')
 
 
-def without_none(fields: dict[str, Any]) -> dict[str, Any]:
-    """An optional field that is unset must be absent: no schema allows null for it."""
-    return {name: value for name, value in fields.items() if value is not None}
-
-
-def result_reply(id: str | int, members: str, stamp: str = "") -> bytes:
-    """A response, from the members of its result as JSON text."""
-    id_json = id if type(id) is int else dumps(id)
-    text = f'{{"jsonrpc":"2.0","id":{id_json},"result":{{{members}{stamp}}}}}'
-    return text.encode("utf-8", "replace")
-
-
 def error_reply(message: Any, error: MCPError) -> bytes:
-    """The error response to a message. An id that cannot be read is left out."""
+    """The error response to a message. An id that cannot be read is left out, never null."""
     id = message.get("id") if type(message) is dict else None
-    body = without_none({"code": error.code, "message": error.message, "data": error.data})
-    readable = type(id) in (int, str)
-    return encode(without_none({"jsonrpc": "2.0", "id": id if readable else None, "error": body}))
+    reply = {"jsonrpc": "2.0", "id": id} if type(id) in (int, str) else {"jsonrpc": "2.0"}
+    data = {} if error.data is None else {"data": error.data}
+    return encode({**reply, "error": {"code": error.code, "message": error.message, **data}})
 
 
-def notification(method: str, params: dict[str, Any]) -> bytes:
-    return encode({"jsonrpc": "2.0", "method": method, "params": params})
+class Request:
+    """One request, from its arrival to its one reply."""
+
+    def __init__(self, core: Any, message: Any, session: Any, finish: Any) -> None:
+        self.core = core
+        self.session = session
+        self.finish = finish
+        self.id: str | int = message["id"]
+        self.method: str = message["method"]
+        self.params: dict[str, Any] = member(message, "params", dict, {})
+        self.meta: dict[str, Any] = member(self.params, "_meta", dict, {})
+        self.revision = session.revision_for(self.method, self.meta)
+
+    def reply(self, result: Any, error: BaseException | None = None) -> None:
+        """Answer with a result: a dict, or its members already written as JSON."""
+        stamp = self.core.stamp_json if self.revision.modern else ""
+        if stamp and isinstance(result, dict):
+            meta = {**self.core.stamp["_meta"], **result.get("_meta", {})}
+            result, stamp = {**self.core.stamp, **result, "_meta": meta}, ""
+        members = result if type(result) is str else dumps(result)[1:-1]
+        id = self.id if type(self.id) is int else dumps(self.id)
+        text = f'{{"jsonrpc":"2.0","id":{id},"result":{{{members}{stamp}}}}}'
+        self.end(text.encode("utf-8", "replace"), error)
+
+    def fail(self, error: BaseException) -> None:
+        """The one place where an exception becomes a reply (server/tools, "Error Handling")."""
+        if isinstance(error, MCPError):
+            return self.end(error_reply({"id": self.id}, error), error)
+        text = str(error) if isinstance(error, ToolError) else self.core.explain(error, self)
+        if self.method == "tools/call":
+            return self.reply({"content": [{"type": "text", "text": text}], "isError": True}, error)
+        self.end(error_reply({"id": self.id}, MCPError(INTERNAL_ERROR, text)), error)
+
+    def end(self, reply: bytes | None, error: BaseException | None) -> None:
+        self.finish(reply, error)

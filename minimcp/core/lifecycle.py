@@ -28,8 +28,8 @@ CHANGES = {
     "2025-06-18": "-batch +title +_meta +outputSchema +structuredContent +resource_link"
     " +elicitation/create",
     "2025-11-25": "+icons +websiteUrl +server.description +elicitation.mode",
-    "2026-07-28": "+modern +server/discover +subscriptions/listen -initialize -ping"
-    " -logging/setLevel -resources/subscribe -resources/unsubscribe -elicitationId",
+    "2026-07-28": "+modern +server/discover +subscriptions/listen +ttlMs +cacheScope -initialize"
+    " -ping -logging/setLevel -resources/subscribe -resources/unsubscribe -elicitationId",
 }
 
 
@@ -64,7 +64,6 @@ class Session:
     revision: Revision | None = None
     capabilities: dict[str, Any] = {}
     client_info: dict[str, Any] = {}
-    log_level = "debug"
 
     def initialize(self, params: dict[str, Any]) -> Revision:
         """Agree to the client's revision, or offer our newest (2025-11-25, basic/lifecycle)."""
@@ -74,33 +73,23 @@ class Session:
         self.revision = NEWEST_LEGACY if wanted.modern else wanted
         return self.revision
 
+    def revision_for(self, method: str, meta: dict[str, Any]) -> Revision:
+        """The revision of one request (basic/index, "Per-request protocol fields")."""
+        if META_VERSION in meta or META_CAPABILITIES in meta:
+            revision = revision_named(member(meta, META_VERSION, str))
+            if revision.modern:
+                member(meta, META_CAPABILITIES, dict)
+                if meta.get(META_LOG_LEVEL, "info") not in LOG_LEVELS:
+                    raise MCPError(INVALID_PARAMS, f"The log level must be one of {LOG_LEVELS}")
+                return revision
+        # Until it has initialized, a legacy client may send nothing else.
+        if self.revision is None and method not in ("initialize", "ping"):
+            raise MCPError(INVALID_PARAMS, f"Initialize first, or put {META_VERSION} in _meta")
+        return self.revision or NEWEST_LEGACY
 
-def checked_level(level: Any) -> str:
-    if level not in LOG_LEVELS:
-        raise MCPError(INVALID_PARAMS, f"The log level must be one of {', '.join(LOG_LEVELS)}")
-    return str(level)
 
-
-def unsupported_version(name: str) -> MCPError:
-    data = {"supported": list(REVISIONS), "requested": name}
-    return MCPError(UNSUPPORTED_VERSION, "Unsupported protocol version", data)
-
-
-def revision_of(method: str, meta: dict[str, Any], session: Session) -> Revision:
-    """The revision in which to serve one request (basic/index, "Per-request protocol fields")."""
-    if META_VERSION in meta or META_CAPABILITIES in meta:
-        name = member(meta, META_VERSION, str)
-        revision = REVISIONS.get(name)
-        if revision is None:
-            raise unsupported_version(name)
-        if revision.modern:
-            member(meta, META_CAPABILITIES, dict)
-            if META_LOG_LEVEL in meta:
-                checked_level(meta[META_LOG_LEVEL])
-            return revision
-    if session.revision is not None:
-        return session.revision
-    if method in ("initialize", "ping"):  # all that a legacy client may send this early
-        return NEWEST_LEGACY
-    hint = f'Send initialize first, or put "{META_VERSION}": "{NEWEST.name}" in params._meta'
-    raise MCPError(INVALID_PARAMS, hint)
+def revision_named(name: str) -> Revision:
+    if name not in REVISIONS:
+        data = {"supported": list(REVISIONS), "requested": name}
+        raise MCPError(UNSUPPORTED_VERSION, "Unsupported protocol version", data)
+    return REVISIONS[name]
