@@ -1,0 +1,118 @@
+"""What a server tells or asks the client, turned into calls of the user's callbacks."""
+
+from __future__ import annotations
+
+import os
+
+from ..core.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, MCPError
+from .link import object_at
+from .results import ChangeNotice, ElicitParams, LogNotice, SampleParams, as_record
+from .waiting import CALLBACK_FAILED
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def log_client_warning(text: str, traceback: bool = False) -> None:
+    import logging
+
+    logging.getLogger("minimcp").warning(text, exc_info=traceback)
+
+
+def _root_entry(root: Any) -> Any:
+    if isinstance(root, dict):
+        return root
+    import pathlib
+
+    return {"uri": root if "://" in str(root) else pathlib.Path(os.path.abspath(root)).as_uri()}
+
+
+class Callbacks:
+    """`loop` is the AsyncClient's. Each method's `here` says whether we are running on it."""
+
+    loop: Any = None
+
+    def __init__(self, on_log: Any, on_elicit: Any, on_sample: Any, roots: Any, on_change: Any):
+        self.on_log, self.on_change = on_log, on_change
+        self.on_elicit, self.on_sample, self.roots = on_elicit, on_sample, roots
+        offers: Any = (
+            ("elicitation", on_elicit, {"form": {}, "url": {}}),
+            ("sampling", on_sample, {}),
+            ("roots", roots, {}),
+        )
+        self.capabilities = {name: value for name, given, value in offers if given is not None}
+        self.running: set[Any] = set()  # callbacks that a thread has handed to the loop
+
+    async def _invoke(self, here: bool, callback: Any, *arguments: Any) -> Any:
+        if self.loop and not here:
+            import asyncio
+
+            steps = self._invoke(True, callback, *arguments)
+            try:
+                future = asyncio.run_coroutine_threadsafe(steps, self.loop)
+            except RuntimeError:
+                steps.close()
+                raise
+            self.running.add(future)
+            future.add_done_callback(self.running.discard)
+            return future.result()
+        result = callback(*arguments)
+        if not hasattr(result, "__await__"):
+            return result
+        if not here:
+            getattr(result, "close", object)()
+            raise TypeError("an async callback needs an AsyncClient")
+        return await result
+
+    async def notify(self, here: bool, method: Any, params: dict[str, Any]) -> None:
+        """A callback's failure is logged. It must not cost the caller a result."""
+        try:
+            if method == "notifications/progress":
+                if on_progress := params["progressToken"]:  # swapped in when it was routed
+                    values = map(params.get, ("progress", "total", "message"))
+                    await self._invoke(here, on_progress, *values)
+            elif method == "notifications/message":
+                if self.on_log:
+                    await self._invoke(here, self.on_log, LogNotice(params))
+            elif self.on_change and str(method).endswith(("/list_changed", "resources/updated")):
+                notice = ChangeNotice(method=method, uri=params.get("uri"))
+                await self._invoke(here, self.on_change, notice)
+        except Exception as error:
+            if type(error).__name__ != "CancelledError":  # by close(), seen from a thread
+                log_client_warning(f"The callback for {method} failed", traceback=True)
+
+    async def answer(self, here: bool, request: Any) -> Any:
+        """The result for a legacy server's request, or for one entry of `inputRequests`."""
+        if type(request) is not dict:
+            raise MCPError(INVALID_PARAMS, "The server's input request is not an object")
+        method, params = request.get("method"), object_at(request, "params")
+        try:
+            if method == "ping":
+                return {}
+            if method == "roots/list" and self.roots is not None:
+                roots = await self._invoke(here, self.roots) if callable(self.roots) else self.roots
+                return {"roots": [_root_entry(root) for root in roots]}
+            if method == "sampling/createMessage" and self.on_sample:
+                reply = await self._invoke(here, self.on_sample, as_record(SampleParams, params))
+                if isinstance(reply, str):
+                    reply = {"content": {"type": "text", "text": reply}}
+                return {"role": "assistant", "model": "unknown", **reply}
+            if method == "elicitation/create" and self.on_elicit:
+                reply = await self._invoke(here, self.on_elicit, ElicitParams(params))
+                return _with_form_defaults(reply, object_at(params, "requestedSchema"))
+        except Exception as error:
+            message = f"The callback for {method} failed: {type(error).__name__}: {error}"
+            raise MCPError(CALLBACK_FAILED, message) from error
+        raise MCPError(METHOD_NOT_FOUND, f"The client has no callback for {method}")
+
+
+def _with_form_defaults(reply: Any, schema: dict[str, Any]) -> Any:
+    if not isinstance(reply, dict) or reply.get("action") not in ("accept", "decline", "cancel"):
+        raise ValueError('it must return {"action": "accept", "decline" or "cancel", ...}')
+    if reply["action"] != "accept" or not schema:
+        return reply
+    fields = object_at(schema, "properties")
+    defaults = {name: object_at(fields, name).get("default") for name in fields}
+    given = [*defaults.items(), *(reply.get("content") or {}).items()]
+    return {**reply, "content": {name: value for name, value in given if value is not None}}

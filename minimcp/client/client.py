@@ -1,0 +1,274 @@
+"""The public methods, written once as coroutines. Client runs them without an event loop."""
+
+from __future__ import annotations
+
+import math
+import sys
+
+from ..core.jsonrpc import HEADER_MISMATCH, MCPError
+from ..schema.validator import compile_schema
+from ..wire.headers import encode_header_value, mirrored_parameters, value_at
+from .callbacks import log_client_warning
+from .link import object_at
+from .results import (
+    GetPromptResult,
+    PromptInfo,
+    ReadResourceResult,
+    ResourceInfo,
+    ToolInfo,
+    ToolResult,
+    as_record,
+    list_at,
+)
+from .session import ClientSession
+from .waiting import BAD_REPLY, LOCAL_CODES, Waiter, run_blocking
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Coroutine, Mapping
+    from typing import Any, Callable
+
+    from typing_extensions import Concatenate, ParamSpec
+
+    from .waiting import Outcome
+
+    Given = ParamSpec("Given")
+
+MAX_PAGES = 10_000
+
+
+class ToolRules:
+    """What a tool's schemas ask of the client: headers on the way out, a check on the way back."""
+
+    def __init__(self, tool: dict[str, Any], mirror: bool) -> None:
+        self.mirrored = mirrored_parameters(tool.get("inputSchema")) if mirror else {}
+        self.listed, self.schema = bool(tool), tool.get("outputSchema")
+        self.check: Callable[[Any], list[str]] | None = None
+
+    def headers(self, name: str, arguments: Any) -> str:
+        """Also compiles the check, so that a schema that we cannot enforce runs no tool."""
+        if self.check is None and self.schema is not None:
+            try:
+                self.check = compile_schema(self.schema)
+            except ValueError as error:
+                message = f"The outputSchema of {name} cannot be enforced: {error}"
+                raise MCPError(BAD_REPLY, message) from None
+        lines = ""
+        for header, path in self.mirrored.items():
+            if (value := value_at(arguments, path)) is not None:
+                lines += f"{header}: {encode_header_value(value)}\r\n"
+        return lines
+
+    def problems(self, result: dict[str, Any]) -> list[str]:
+        if self.check is None or result.get("isError"):
+            return []
+        if "structuredContent" not in result:
+            return ["it has no structuredContent"]
+        return self.check(result["structuredContent"])
+
+
+class _ClientBase(ClientSession):
+    async def _pages(self, method: str, key: str, timeout: float | None = None) -> list[Any]:
+        """Every page of a list (server/utilities/pagination)."""
+        items: list[Any] = []
+        params: dict[str, Any] = {}
+        seen: set[str] = set()
+        while True:
+            page = await self._request(method, params, timeout)
+            items += list_at(page, key)
+            cursor = page.get("nextCursor")
+            if cursor is None:
+                return items
+            if str(cursor) in seen or len(seen) == MAX_PAGES:
+                raise MCPError(BAD_REPLY, f"{method} has no last page (cursor {cursor!r:.80})")
+            seen.add(str(cursor))
+            params = {"cursor": cursor}
+
+    async def _list_tools(self, timeout: float | None = None) -> list[ToolInfo]:
+        tools, rules = [], {}
+        listed = await self._pages("tools/list", "tools", timeout)
+        link = self._link
+        mirror = bool(self._is_url and link and link.revision and link.revision.modern)
+        for wire in listed:
+            try:
+                tool = as_record(ToolInfo, wire)
+                if not isinstance(tool.name, str):
+                    raise ValueError("it has no name")
+                rules[tool.name] = ToolRules(tool, mirror)
+                tools.append(tool)
+            except (ValueError, MCPError) as error:  # One bad tool must not cost the others.
+                log_client_warning(f"Left out the server's tool {wire!r:.60}: {error}")
+        self._tools = rules
+        return tools
+
+    async def _rules_for(self, name: str, timeout: float | None) -> ToolRules:
+        """From a fresh list. A tool that the server does not list may still be there."""
+        try:
+            await self._list_tools(timeout)
+        except MCPError as error:
+            if error.code in LOCAL_CODES and error.code != BAD_REPLY:
+                raise
+        return self._tools.setdefault(name, ToolRules({}, False))  # type: ignore[no-any-return]
+
+
+class AsyncClient(_ClientBase):
+    """An MCP client for asyncio. The target is a command as a list, a URL, or an MCPServer.
+
+    Any number of tasks may share it. Cancelling a task cancels its request.
+    """
+
+    def _loop(self) -> Any:
+        loop = self._callbacks.loop = sys.modules["asyncio"].get_running_loop()
+        return loop
+
+    async def connect(self) -> None:
+        """Start or reach the server now, rather than at the first call."""
+        self._closed.clear()
+        await self._connected(self._loop(), self._timeout)
+
+    async def close(self) -> None:
+        """Fail the calls in flight, and end the session, the child process and all threads."""
+        await Waiter("close", math.inf, self._loop()).offload(self._shut_down)
+
+    async def __aenter__(self) -> AsyncClient:
+        await self.connect()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def request(
+        self, method: str, params: Mapping[str, Any] | None = None, *, timeout: float | None = None
+    ) -> dict[str, Any]:
+        """Any request. The result is as the server sent it."""
+        return await self._request(method, params or {}, timeout)
+
+    async def list_tools(self) -> list[ToolInfo]:
+        """The server's tools, from every page."""
+        return await self._list_tools()
+
+    async def call_tool(
+        self,
+        name: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        timeout: float | None = None,
+        on_progress: Callable[[float, float | None, str | None], Any] | None = None,
+    ) -> ToolResult:
+        """Run a tool. If the tool itself fails, the result has `is_error`; nothing is raised."""
+        params = {"name": name, "arguments": arguments or {}}
+        if self._link is None or self._link.gone:  # A new server may have other tools.
+            self._tools = {}
+        rules = self._tools.get(name) or await self._rules_for(name, timeout)
+        for last_try in (False, True):
+            headers = rules.headers(name, arguments)
+            try:
+                result = await self._request("tools/call", params, timeout, on_progress, headers)
+                break
+            except MCPError as error:  # streamable-http, "Client Behavior"
+                if last_try or error.code != HEADER_MISMATCH or not self._is_url:
+                    raise
+                rules = await self._rules_for(name, timeout)
+                if rules.headers(name, arguments) == headers:
+                    raise
+        if problems := rules.problems(result):
+            fresh = await self._rules_for(name, timeout)  # Its schema may have changed.
+            if fresh.schema != rules.schema and fresh.listed:
+                fresh.headers(name, arguments)
+                problems = fresh.problems(result)
+            if problems:
+                message = f"The result of {name} breaks its outputSchema: {'; '.join(problems)}"
+                raise MCPError(BAD_REPLY, message, result)
+        list_at(result, "content")
+        return as_record(ToolResult, result)
+
+    async def list_resources(self) -> list[ResourceInfo]:
+        """The resources with a fixed URI, from every page."""
+        listed = await self._pages("resources/list", "resources")
+        return [as_record(ResourceInfo, item) for item in listed]
+
+    async def list_resource_templates(self) -> list[ResourceInfo]:
+        """The templates of URIs, from every page."""
+        listed = await self._pages("resources/templates/list", "resourceTemplates")
+        return [as_record(ResourceInfo, item) for item in listed]
+
+    async def read_resource(self, uri: str) -> ReadResourceResult:
+        """A resource's `contents`, each with a `text` or a Base64 `blob`."""
+        result = await self._request("resources/read", {"uri": uri})
+        list_at(result, "contents")
+        return as_record(ReadResourceResult, result)
+
+    async def list_prompts(self) -> list[PromptInfo]:
+        """The server's prompts, from every page."""
+        listed = await self._pages("prompts/list", "prompts")
+        return [as_record(PromptInfo, item) for item in listed]
+
+    async def get_prompt(
+        self, name: str, arguments: Mapping[str, str] | None = None
+    ) -> GetPromptResult:
+        """A prompt's `messages`, filled in with the arguments."""
+        result = await self._request("prompts/get", {"name": name, "arguments": arguments or {}})
+        list_at(result, "messages")
+        return as_record(GetPromptResult, result)
+
+    async def complete(
+        self,
+        ref: Mapping[str, str],
+        argument: Mapping[str, str],
+        context_arguments: Mapping[str, str] | None = None,
+    ) -> list[str]:
+        """Suggestions for `argument`, {"name": ..., "value": what has been typed so far}.
+
+        `ref` is {"type": "ref/prompt", "name": ...} or {"type": "ref/resource", "uri": ...}.
+        """
+        context = {"context": {"arguments": context_arguments}} if context_arguments else {}
+        params = {"ref": ref, "argument": argument, **context}
+        result = await self._request("completion/complete", params)
+        return list_at(object_at(result, "completion"), "values")
+
+    async def subscribe(self, uri: str) -> None:
+        """Have `on_change` told whenever this resource changes."""
+        await self._watch(uri, True)
+
+    async def unsubscribe(self, uri: str) -> None:
+        """Undo `subscribe`."""
+        await self._watch(uri, False)
+
+
+def _blocking_method(
+    method: Callable[Concatenate[AsyncClient, Given], Coroutine[Any, Any, Outcome]],
+) -> Callable[Concatenate[Client, Given], Outcome]:
+    def run(self: Any, /, *arguments: Given.args, **options: Given.kwargs) -> Outcome:
+        return run_blocking(method(self, *arguments, **options))
+
+    run.__name__, run.__doc__ = method.__name__, method.__doc__
+    run.__dict__["__wrapped__"] = method  # for help()
+    return run
+
+
+class Client(_ClientBase):
+    """A blocking MCP client. The target is a command as a list, a URL, or an MCPServer.
+
+    Any number of threads may share it. It uses no event loop, so it also works inside one.
+    """
+
+    connect = _blocking_method(AsyncClient.connect)
+    close = _blocking_method(AsyncClient.close)
+    request = _blocking_method(AsyncClient.request)
+    list_tools = _blocking_method(AsyncClient.list_tools)
+    call_tool = _blocking_method(AsyncClient.call_tool)
+    list_resources = _blocking_method(AsyncClient.list_resources)
+    list_resource_templates = _blocking_method(AsyncClient.list_resource_templates)
+    read_resource = _blocking_method(AsyncClient.read_resource)
+    list_prompts = _blocking_method(AsyncClient.list_prompts)
+    get_prompt = _blocking_method(AsyncClient.get_prompt)
+    complete = _blocking_method(AsyncClient.complete)
+    subscribe = _blocking_method(AsyncClient.subscribe)
+    unsubscribe = _blocking_method(AsyncClient.unsubscribe)
+
+    def __enter__(self) -> Client:
+        self.connect()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

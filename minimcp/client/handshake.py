@@ -1,0 +1,112 @@
+"""Finding a server's era and agreeing on a revision (basic/versioning)."""
+
+from __future__ import annotations
+
+from ..core.jsonrpc import UNSUPPORTED_VERSION, MCPError
+from ..core.lifecycle import META_SERVER, NEWEST, NEWEST_LEGACY, REVISIONS
+from ..version import __version__
+from .link import ClientCall, object_at
+from .waiting import BAD_REPLY, HTTP_ERROR, LOCAL_CODES, REQUEST_TIMEOUT
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from ..core.lifecycle import Revision
+    from .link import Link
+
+CLIENT_INFO = {"name": "minimcp", "version": __version__}
+
+
+def http_status(error: MCPError) -> int | None:
+    return error.data["status"] if error.code == HTTP_ERROR else None
+
+
+def _is_an_answer(error: MCPError) -> bool:
+    """Whether the server turned down the request itself. A failed login or a 5xx says nothing."""
+    status = http_status(error)
+    if status is not None:
+        return 400 <= status < 500 and status not in (401, 403, 407, 408, 429)
+    return error.code == BAD_REPLY or error.code not in LOCAL_CODES
+
+
+class Handshake:
+    """One try at one link. `run` sets the link's revision and returns what the server says."""
+
+    def __init__(self, link: Link, forced: Revision | None, timeout: float, loop: Any) -> None:
+        self.link, self.forced, self.timeout, self.loop = link, forced, timeout, loop
+        self.legacy = forced or NEWEST_LEGACY
+
+    async def run(self, probe: bool) -> dict[str, Any]:
+        await self.link.open(self.timeout, self.loop)
+        if self.forced and self.forced.modern:
+            return await self._discover(self.timeout) or {}
+        patience, silent = min(self.link.patience, self.timeout / 2), False
+        try:
+            if probe and (found := await self._discover(patience)):
+                return found
+        except MCPError as error:
+            if error.code != REQUEST_TIMEOUT:
+                raise
+            # It is legacy, or still starting. Both answer `initialize`; then we can ask again.
+            silent = True
+        params = {
+            "protocolVersion": self.legacy.name,
+            "capabilities": self.link.client._callbacks.capabilities,
+            "clientInfo": CLIENT_INFO,
+        }
+        try:
+            result = await self._ask("initialize", params, None, self.timeout)
+        except MCPError as error:
+            if silent and _is_an_answer(error) and (found := await self._discover(self.timeout)):
+                return found
+            raise
+        try:
+            if silent and (found := await self._discover(patience)):
+                return found
+        except MCPError as error:
+            if error.code != REQUEST_TIMEOUT:
+                raise
+        revision = self._choose([result.get("protocolVersion")], modern=False)
+        await self._ask("notifications/initialized", None, revision, self.timeout)
+        self.link.revision = revision
+        return result
+
+    async def _ask(self, method: str, params: Any, revision: Any, timeout: float) -> dict[str, Any]:
+        call = ClientCall(method, timeout, self.loop)
+        return await self.link.client._exchange(self.link, call, params, revision)
+
+    def _choose(self, names: Any, modern: bool = True) -> Revision:
+        """Our newest revision among the server's."""
+        for revision in [self.forced] if self.forced else REVISIONS.values():
+            if type(names) is list and revision.name in names and (modern or not revision.modern):
+                return revision
+        ours = self.forced.name if self.forced else ", ".join(REVISIONS)
+        message = f"The server speaks protocol versions {names!r:.200}, and the client {ours}"
+        raise MCPError(BAD_REPLY, message, {"supported": names})
+
+    async def _discover(self, timeout: float) -> dict[str, Any] | None:
+        """The description of a modern server, or None for a legacy one."""
+        revision = self.forced or NEWEST
+        for last_try in (False, True):
+            try:
+                result = await self._ask("server/discover", {}, revision, timeout)
+            except MCPError as error:
+                offer = error.data.get("supported") if type(error.data) is dict else None
+                if error.code != UNSUPPORTED_VERSION or offer is None:
+                    if self.forced or not _is_an_answer(error):
+                        raise
+                    return None
+                if last_try:
+                    raise
+                result = {"supportedVersions": offer, "refused": True}
+            if "supportedVersions" not in result and not self.forced:
+                return None
+            revision = self._choose(result.get("supportedVersions"))
+            if not revision.modern:
+                self.legacy = revision
+                return None
+            if "refused" not in result:
+                break
+        self.link.revision = revision
+        return {"serverInfo": object_at(result, "_meta").get(META_SERVER), **result}

@@ -1,0 +1,181 @@
+"""What the client hands to its user: the wire form, readable by attribute."""
+
+from __future__ import annotations
+
+from ..core.jsonrpc import MCPError
+from ..wire.records import (
+    Annotations,
+    AudioContent,
+    CallToolResult,
+    Content,
+    EmbeddedResource,
+    Icon,
+    ImageContent,
+    Record,
+    ResourceContents,
+    ResourceLink,
+    TextContent,
+    ToolAnnotations,
+)
+from .waiting import BAD_REPLY
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, TypeVar
+
+    SomeRecord = TypeVar("SomeRecord", bound=Record)
+
+
+class Described(Record):
+    name: str
+    title: str | None
+    description: str | None
+    icons: list[Icon] | None
+    meta: dict[str, Any] | None
+
+
+class ServerInfo(Described):
+    version: str
+    website_url: str | None
+
+
+class ToolInfo(Described):
+    input_schema: dict[str, Any]
+    output_schema: dict[str, Any] | None
+    annotations: ToolAnnotations | None
+
+
+class ResourceInfo(Described):
+    """A resource, which has a `uri`, or a template, which has a `uri_template`."""
+
+    uri: str
+    uri_template: str
+    mime_type: str | None
+    size: int | None
+    annotations: Annotations | None
+
+
+class PromptArgumentInfo(Described):
+    required: bool | None
+
+
+class PromptInfo(Described):
+    arguments: list[PromptArgumentInfo] | None
+
+
+def _text_of(blocks: Any) -> str:
+    return "\n".join(block["text"] for block in blocks if isinstance(block.get("text"), str))
+
+
+class ToolResult(CallToolResult):
+    content: list[Any]
+
+    @property
+    def is_error(self) -> bool:  # type: ignore[override]
+        return bool(self.get("isError"))
+
+    @property
+    def text(self) -> str:
+        """The text blocks, a line apart."""
+        return _text_of(self["content"])
+
+
+class ReadResourceResult(Record):
+    contents: list[ResourceContents]
+    meta: dict[str, Any] | None
+
+    @property
+    def text(self) -> str:
+        return _text_of(self["contents"])
+
+
+class ChatTurn(Record):
+    role: str
+    content: Any
+
+
+class GetPromptResult(Record):
+    description: str | None
+    messages: list[ChatTurn]
+    meta: dict[str, Any] | None
+
+    @property
+    def text(self) -> str:
+        return _text_of(
+            turn["content"] for turn in self["messages"] if type(turn.content) is TextContent
+        )
+
+
+class LogNotice(Record):
+    level: str
+    logger: str | None
+    data: Any
+
+
+class ChangeNotice(Record):
+    method: str
+    uri: str | None
+
+
+class ElicitParams(Record):
+    message: str
+    mode: str | None
+    requested_schema: dict[str, Any] | None
+    url: str | None
+
+
+class SampleParams(Record):
+    messages: list[ChatTurn]
+    max_tokens: int
+    system_prompt: str | None
+    temperature: float | None
+    stop_sequences: list[str] | None
+    model_preferences: dict[str, Any] | None
+
+
+_BLOCK_TYPES: dict[str, Any] = {
+    "text": TextContent,
+    "image": ImageContent,
+    "audio": AudioContent,
+    "resource": EmbeddedResource,
+    "resource_link": ResourceLink,
+}
+# The members that hold records, wherever they stand.
+_MEMBER_TYPES: dict[str, Any] = {
+    "annotations": Annotations,
+    "arguments": PromptArgumentInfo,
+    "content": Content,
+    "contents": ResourceContents,
+    "icons": Icon,
+    "messages": ChatTurn,
+    "resource": ResourceContents,
+}
+
+
+def as_record(kind: type[SomeRecord], wire: Any) -> SomeRecord:
+    """The record of a server's object, with records inside it."""
+    if type(wire) is not dict:
+        raise MCPError(BAD_REPLY, f"The server sent {wire!r:.80} as a {kind.__name__}")
+    if kind is Content:
+        kind = _BLOCK_TYPES.get(str(wire.get("type")), kind)
+    record = dict.__new__(kind)
+    record.update(wire)
+    for key, value in wire.items():
+        if key in _MEMBER_TYPES and key in kind._keys and value is not None:
+            inner = (
+                ToolAnnotations if (kind, key) == (ToolInfo, "annotations") else _MEMBER_TYPES[key]
+            )
+            if type(value) is list:
+                record[key] = [as_record(inner, item) for item in value]
+            else:
+                record[key] = as_record(inner, value)
+    return record
+
+
+def list_at(result: dict[str, Any], key: str) -> list[Any]:
+    """A list that a result must have. Some servers leave out an empty one, or send null."""
+    if result.get(key) is None:
+        result[key] = []
+    if type(result[key]) is not list:
+        raise MCPError(BAD_REPLY, f'"{key}" in the server\'s result is not an array')
+    return result[key]  # type: ignore[no-any-return]

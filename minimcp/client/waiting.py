@@ -1,0 +1,170 @@
+"""The only part of the client that knows whether it blocks or runs on an event loop.
+
+Everything else is written once, as coroutines that wait through a `Waiter`. Given a loop, a
+Waiter suspends the task. Given none, it blocks the thread, so the coroutine never suspends and
+`run_blocking` finishes it in one step.
+"""
+
+from __future__ import annotations
+
+import _thread
+import math
+import os
+import select
+import sys
+import threading
+import time
+
+from ..core.jsonrpc import MCPError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Coroutine
+    from typing import Any, Callable, TypeVar
+
+    Outcome = TypeVar("Outcome")
+
+# Failures on this side (basic/index, "Error Codes"). A peer's error never keeps such a code.
+LOCAL_CODES = range(-31099, -31000)
+CONNECTION_FAILED = -31001
+REQUEST_TIMEOUT = -31002
+HTTP_ERROR = -31003
+BAD_REPLY = -31004
+CALLBACK_FAILED = -31005
+BAD_USAGE = -31006
+
+# Windows can wait for sockets but not for pipes, and Ctrl-C does not interrupt its waits.
+CAN_POLL = os.name == "posix"
+
+
+def run_blocking(steps: Coroutine[Any, Any, Outcome]) -> Outcome:
+    try:
+        steps.send(None)
+    except StopIteration as finished:
+        return finished.value  # type: ignore[no-any-return]
+    raise RuntimeError("a blocking call tried to suspend")
+
+
+def start_daemon(work: Callable[[], object]) -> threading.Thread:
+    thread = threading.Thread(target=work, name="minimcp-client", daemon=True)
+    try:
+        thread.start()
+    except RuntimeError as error:
+        raise MCPError(CONNECTION_FAILED, f"The client needs a thread: {error}") from None
+    return thread
+
+
+def wait_for_fd(fd: int, write: bool, seconds: float | None, stop: int | None = None) -> bool:
+    """Block until `fd` is ready (True), or else `stop` is readable or the time is up."""
+    if sys.platform == "win32":
+        return any(select.select([] if write else [fd], [fd] if write else [], [fd], seconds))
+    poller = select.poll()  # select() fails on descriptors past 1023
+    poller.register(fd, select.POLLOUT if write else select.POLLIN)
+    if stop is not None:
+        poller.register(stop, select.POLLIN)
+    events = poller.poll(None if seconds is None else seconds * 1000)
+    return len(events) == 2 or (len(events) == 1 and events[0][0] == fd)
+
+
+def _settle_future(future: Any, value: bool) -> None:
+    if not future.done():
+        future.set_result(value)
+
+
+class Waiter:
+    """One job's deadline and its ways to wait. Any thread may wake it or abort it."""
+
+    error: MCPError | None = None
+    _future: Any = None
+
+    def __init__(self, what: str, timeout: float, loop: Any) -> None:
+        self.what = what
+        self.timeout = timeout
+        self.deadline = time.monotonic() + timeout
+        self.loop = loop
+        self.holds: list[object] = []  # The clock stands still while a person is being asked.
+        self._bell = _thread.allocate_lock()  # Unlocked means rung.
+        self._bell.acquire()
+
+    def renew(self) -> None:
+        self.deadline = time.monotonic() + self.timeout
+
+    def left(self) -> float:
+        """How long the next wait may last. Raises once the job is aborted or out of time."""
+        if self.error:
+            raise MCPError(self.error.code, self.error.message, self.error.data)
+        if self.holds:
+            self.renew()
+        seconds = self.deadline - time.monotonic()
+        if seconds <= 0:
+            raise MCPError(REQUEST_TIMEOUT, f"{self.what} timed out after {self.timeout:g} s")
+        return min(seconds, 1e6 if CAN_POLL or seconds == math.inf else 0.5)
+
+    def wake(self) -> None:
+        try:
+            self._bell.release()
+            if (future := self._future) is not None:
+                self.loop.call_soon_threadsafe(_settle_future, future, False)
+        except RuntimeError:
+            pass  # It has rung already, or the loop is closed.
+
+    def abort(self, error: MCPError) -> None:
+        self.error = self.error or error
+        self.wake()
+
+    async def pause(self, most: float = math.inf) -> None:
+        """Wait to be woken. It may return early, so callers loop."""
+        if self.loop is None:
+            self._bell.acquire(timeout=min(most, self.left()))
+        else:
+            await self._suspend(self.loop.create_future(), min(most, self.left()))
+
+    async def sleep(self, seconds: float) -> None:
+        end = time.monotonic() + seconds
+        while (seconds := end - time.monotonic()) > 0:
+            await self.pause(seconds)
+
+    async def ready(self, fd: int, write: bool = False, stop: int | None = None) -> bool:
+        """Wait until `fd` is ready (True). It may return early, so callers loop."""
+        seconds, loop = self.left(), self.loop
+        if loop is None:
+            return wait_for_fd(fd, write, seconds, stop)
+        if not CAN_POLL:  # Windows' default loop cannot watch a socket for us.
+            return await self.offload(lambda: wait_for_fd(fd, write, seconds))
+        future = loop.create_future()
+        (loop.add_writer if write else loop.add_reader)(fd, _settle_future, future, True)
+        try:
+            return await self._suspend(future, seconds)
+        finally:
+            (loop.remove_writer if write else loop.remove_reader)(fd)
+
+    async def _suspend(self, future: Any, seconds: float) -> bool:
+        self._future = future
+        timer = self.loop.call_later(seconds, _settle_future, future, False)
+        try:
+            return not self._bell.acquire(False) and await future
+        finally:
+            self._future = None
+            timer.cancel()
+
+    async def offload(self, work: Callable[[], Outcome]) -> Outcome:
+        """Run something that blocks, without blocking the loop."""
+        if self.loop is None:
+            return work()
+        outcome: list[Any] = []
+
+        def run() -> None:
+            try:
+                outcome.append((work(), None))
+            except BaseException as error:
+                outcome.append((None, error))
+            self.wake()
+
+        thread = start_daemon(run)
+        while not outcome:
+            await self.pause()
+        thread.join()
+        value, error = outcome.pop()
+        if error:
+            raise error
+        return value  # type: ignore[no-any-return]
