@@ -1,0 +1,39 @@
+"""minimcp: a Model Context Protocol server and client on the standard library alone."""
+
+# Each public name, under the module that defines it. A module loads when a name of it is used.
+PUBLIC_NAMES = {
+    "version": "__version__",
+    "wire.records": "Annotations Audio AudioContent AssistantMessage BlobResourceContents"
+    " CallToolResult Completion EmbeddedResource Icon Image ImageContent"
+    " Message PromptReference ResourceContents ResourceLink"
+    " ResourceTemplateReference TextContent TextResourceContents"
+    " ToolAnnotations UserMessage",
+    "core.jsonrpc": "MCPError ToolError",
+    "core.lifecycle": "Session",
+    "core.dispatch": "Core",
+    "schema.fields": "Field",
+    "schema.validator": "compile_schema validate",
+    "server.app": "FastMCP MCPServer",
+    "server.catalog": "CacheHint",
+    "server.context": "Context InputRequiredResult",
+    "server.resources": "ResourceError ResourceNotFoundError",
+    "server.prompts": "CompletionArgument CompletionContext",
+    "server.questions": "Elicit ElicitUrl ListRoots Sample",
+    "server.access": "AccessToken AuthSettings",
+    "client.client": "AsyncClient Client",
+    "client.oauth": "OAuth",
+    "client.oauth_storage": "FileTokenStorage",
+}
+__all__ = " ".join(PUBLIC_NAMES.values()).split()
+
+
+def __getattr__(name: str) -> object:
+    for module, names in PUBLIC_NAMES.items():
+        if name in names.split():
+            globals()[name] = getattr(__import__(module, globals(), None, [name], 1), name)
+            return globals()[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -14,7 +14,7 @@ class Oversized:
 
     def __init__(self, start: bytes) -> None:
         self.start = start[:_EDGE]
-        self.end = b""
+        self.end = start[-_EDGE:]
 
     def message_id(self) -> str | int | None:
         """The message's id, if it stands before or after the bulk, as every SDK writes it."""

@@ -168,3 +168,33 @@ class UserMessage(Message):
 
 class AssistantMessage(Message, role="assistant"):
     pass
+
+
+class CallToolResult(Record):
+    """A tool's whole result, for a tool that wants to set each part itself."""
+
+    content: list[Content]
+    structured_content: Any
+    is_error: bool | None
+    meta: dict[str, Any] | None
+
+
+class Completion(Record):
+    """Suggestions for an argument. Read the list as `["values"]`, since a dict has `.values`."""
+
+    total: int | None
+    has_more: bool | None
+
+    def __init__(self, wire: Any = (), /, values: Any = None, **fields: Any) -> None:
+        super().__init__(wire, **fields)
+        self.setdefault("values", list(values or ()))
+
+
+class PromptReference(Record, type="ref/prompt"):
+    type: str
+    name: str
+
+
+class ResourceTemplateReference(Record, type="ref/resource"):
+    type: str
+    uri: str

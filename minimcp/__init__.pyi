@@ -1,0 +1,50 @@
+"""The public names, for type checkers. __init__.py loads them on demand."""
+
+from .client.client import AsyncClient as AsyncClient
+from .client.client import Client as Client
+from .client.oauth import OAuth as OAuth
+from .client.oauth_storage import FileTokenStorage as FileTokenStorage
+from .core.dispatch import Core as Core
+from .core.jsonrpc import MCPError as MCPError
+from .core.jsonrpc import ToolError as ToolError
+from .core.lifecycle import Session as Session
+from .schema.fields import Field as Field
+from .schema.validator import validate as validate
+from .server.access import AccessToken as AccessToken
+from .server.access import AuthSettings as AuthSettings
+from .server.app import FastMCP as FastMCP
+from .server.app import MCPServer as MCPServer
+from .server.catalog import CacheHint as CacheHint
+from .server.context import Context as Context
+from .server.context import InputRequiredResult as InputRequiredResult
+from .server.prompts import CompletionArgument as CompletionArgument
+from .server.prompts import CompletionContext as CompletionContext
+from .server.questions import Elicit as Elicit
+from .server.questions import ElicitUrl as ElicitUrl
+from .server.questions import ListRoots as ListRoots
+from .server.questions import Sample as Sample
+from .server.resources import ResourceError as ResourceError
+from .server.resources import ResourceNotFoundError as ResourceNotFoundError
+from .version import __version__ as __version__
+from .wire.records import Annotations as Annotations
+from .wire.records import AssistantMessage as AssistantMessage
+from .wire.records import Audio as Audio
+from .wire.records import AudioContent as AudioContent
+from .wire.records import BlobResourceContents as BlobResourceContents
+from .wire.records import CallToolResult as CallToolResult
+from .wire.records import Completion as Completion
+from .wire.records import EmbeddedResource as EmbeddedResource
+from .wire.records import Icon as Icon
+from .wire.records import Image as Image
+from .wire.records import ImageContent as ImageContent
+from .wire.records import Message as Message
+from .wire.records import PromptReference as PromptReference
+from .wire.records import ResourceContents as ResourceContents
+from .wire.records import ResourceLink as ResourceLink
+from .wire.records import ResourceTemplateReference as ResourceTemplateReference
+from .wire.records import TextContent as TextContent
+from .wire.records import TextResourceContents as TextResourceContents
+from .wire.records import ToolAnnotations as ToolAnnotations
+from .wire.records import UserMessage as UserMessage
+
+PUBLIC_NAMES: dict[str, str]

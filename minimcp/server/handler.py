@@ -1,0 +1,144 @@
+"""Running one of the user's functions for a call, on the right thread or loop."""
+
+from __future__ import annotations
+
+import time
+
+from ..core.primitives import not_found
+from ..schema.converters import Invalid
+from ..schema.signature import Signature
+from .context import Context, InputRequiredResult
+from .threads import SLOW_JOB, Job
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
+
+    from .call import Call
+    from .engine import Engine
+
+
+class Handler(Job):
+    """What tools, prompts and resources share. Each says how to refuse and how to shape."""
+
+    scopes: tuple[str, ...] = ()
+    mirrored: dict[str, tuple[str, ...]] = {}  # Mcp-Param-* headers
+
+    def __init__(self, engine: Engine, function: Any, visible: Any = None, **options: bool) -> None:
+        self.engine = engine
+        self.visible = visible
+        self.signature = signature = Signature(function, Context, **options)
+        self.function = signature.function
+        self.bind: Callable[[dict[str, Any]], dict[str, Any]] = signature.bind
+        self.context_name = signature.context_name
+        self.is_async = signature.is_async
+
+    def refusal(self, problems: Invalid) -> Exception:
+        """The error for arguments that break the schema."""
+        raise NotImplementedError
+
+    def shape(self, value: Any, call: Call) -> Any:
+        """The result for what the function returned."""
+        raise NotImplementedError
+
+    def shown_to(self, call: Call) -> bool:
+        if self.visible is None:
+            return True
+        shown = self.visible(Context(call))
+        if hasattr(shown, "__await__"):  # It would count as true.
+            raise TypeError("visible= takes a plain function, not an async one")
+        return bool(shown)
+
+    def __call__(self, call: Call, arguments: dict[str, Any]) -> None:
+        """The core calls this. The reply follows from wherever the function runs."""
+        if self.visible and not self.shown_to(call):
+            raise not_found(call)
+        if self.scopes or self.mirrored:
+            call.channel.authorize(call, self)
+        call.arguments = arguments
+        if "requestState" in call.params or "inputResponses" in call.params:
+            from .dialogue import continue_call
+
+            if continue_call(call):
+                return
+        self.schedule(call)
+
+    def schedule(self, call: Call) -> None:
+        runtime, channel = self.engine.runtime, call.channel
+        if self.is_async:
+            call.lane = runtime.tasks
+            runtime.tasks.run(self, call, None)
+        elif channel.blocking and (channel.solo or self._needs_no_thread()):
+            self.run(call)
+        else:
+            call.lane = runtime.threads
+            runtime.threads.run(self, call, None if runtime.serial else channel.reader)
+
+    def _needs_no_thread(self) -> bool:
+        """Whether the waiting thread would have nothing to do: nothing to stream, no time-out."""
+        return not (self.context_name or self.engine.middleware or self.engine.runtime.serial)
+
+    def _invoke(self, call: Call) -> Any:
+        try:
+            keywords = self.bind(call.arguments)
+        except Invalid as problems:
+            raise self.refusal(problems) from None
+        if self.context_name:
+            keywords = {**keywords, self.context_name: Context(call)}
+        return self.function(**keywords)
+
+    def run(self, call: Call) -> None:
+        if call.cancelled:
+            return
+        started = time.perf_counter()
+        try:
+            variables = call.variables
+            value = self._invoke(call) if variables is None else variables.run(self._invoke, call)
+            if hasattr(value, "__await__"):  # An async function behind a plain wrapper.
+                call.lane = self.engine.runtime.tasks
+                call.lane.occupy()
+                return self.run_task(call, value)
+        except BaseException as error:  # sys.exit() in a tool must not end the server.
+            self._conclude(call, error)
+            if isinstance(error, KeyboardInterrupt):
+                raise
+        else:
+            self.slow = time.perf_counter() - started > SLOW_JOB
+            self._conclude(call, value, self.shape)
+
+    def run_task(self, call: Call, awaitable: Any = None) -> None:
+        loop = call.channel.loop or self.engine.runtime.loop()
+        loop.call_soon_threadsafe(self._spawn, loop, call, awaitable, context=call.variables)
+
+    def _spawn(self, loop: Any, call: Call, awaitable: Any) -> None:
+        call.task = loop.create_task(self._await(loop, call, awaitable))
+
+    async def _await(self, loop: Any, call: Call, awaitable: Any) -> None:
+        # Set from inside, as a task that is cancelled before its first step never runs.
+        task, lane = call.task, call.lane or self.engine.runtime.tasks
+        call.on_cancel += (lambda: loop.is_closed() or loop.call_soon_threadsafe(task.cancel),)
+        try:
+            if not call.cancelled:
+                self._conclude(call, await (awaitable or self._invoke(call)), self.shape)
+        except BaseException as error:
+            self._conclude(call, error)
+        finally:
+            if not call.dialogue:
+                call.on_cancel = ()  # It refers to the call, which need not wait for the collector.
+            call.task = None
+            lane.release()
+
+    def _conclude(self, call: Call, outcome: Any, shape: Any = None) -> None:
+        if call.cancelled:
+            return
+        try:
+            if isinstance(outcome, InputRequiredResult):
+                from .dialogue import ask_statelessly
+
+                outcome = ask_statelessly(call, outcome, self)
+            elif shape:
+                outcome = shape(outcome, call)
+        except Exception as error:
+            outcome = error
+        if outcome is not None:
+            call.dialogue.conclude(outcome) if call.dialogue else call.answer(outcome)

@@ -1,0 +1,255 @@
+"""Where handlers run, and the lifespan that surrounds them."""
+
+from __future__ import annotations
+
+import _queue
+import _thread
+import os
+import sys
+
+from ..wire.codec import optional_module
+from .threads import Lane, Timers, Workers
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
+
+MAX_TASKS = 1024
+
+_open_runtimes: set[Runtime] = set()
+_process_hooks: list[bool] = []
+
+
+def running_loop() -> Any:
+    """The event loop of this thread, or None. There is none unless asyncio is loaded."""
+    asyncio = sys.modules.get("asyncio")
+    return asyncio._get_running_loop() if hasattr(asyncio, "_get_running_loop") else None  # type: ignore[union-attr]
+
+
+def log_exception(error: BaseException) -> None:
+    sys.__excepthook__(type(error), error, error.__traceback__)
+
+
+def _watch_process() -> None:
+    """On first use only, because importing must change nothing global."""
+    import atexit
+
+    def close_all() -> None:
+        for runtime in list(_open_runtimes):
+            runtime.let_go()
+
+    def reset_all() -> None:
+        while _open_runtimes:
+            _open_runtimes.pop().reset()
+
+    _process_hooks.append(True)
+    atexit.register(close_all)
+    if sys.platform != "win32":
+        os.register_at_fork(after_in_child=reset_all)  # No thread survives a fork.
+
+
+class Runtime:
+    def __init__(
+        self, lifespan: Callable[[], Any] | None, serial: bool, max_threads: int, max_queued: int
+    ) -> None:
+        self.lifespan = lifespan
+        self.serial = serial
+        self.max_threads = max_threads
+        self.max_queued = max_queued
+        self.state: Any = None  # what the lifespan yielded
+        self.reset()
+
+    def reset(self) -> None:
+        self.held = False
+        self.pumper: int | None = None  # the thread that runs serial handlers
+        self.users = 0
+        self._exit_lifespan: Callable[[], object] | None = None
+        self._lock = _thread.allocate_lock()
+        self._loop_lock = _thread.allocate_lock()
+        self._renew_threads()
+
+    def _renew_threads(self) -> None:
+        self._loop: Any = None
+        self._inbox: Any = _queue.SimpleQueue()
+        self.workers = Workers()
+        self.timers = Timers(self.workers)
+        if self.serial:
+            self.threads = Lane(1, self.max_queued, self.post)
+        else:
+            self.threads = Lane(self.max_threads, self.max_queued, self.workers.spawn)
+        # Middleware and token checks have a lane of their own, so slow tools delay no ping.
+        self.gates = Lane(self.max_threads, self.max_queued, self.workers.spawn)
+        self.tasks = Lane(MAX_TASKS, self.max_queued, lambda work, job, call: job.run_task(call))
+
+    def busy(self) -> int:
+        """How many handlers are running."""
+        return self.threads.active + self.tasks.active
+
+    def post(self, function: Callable[..., object], *arguments: Any) -> None:
+        """Have the pumping thread call a function."""
+        self._inbox.put((function, arguments))
+
+    def pump(self, timeout: float | None) -> int:
+        """Wait for something to be posted, then run a few. Returns how many."""
+        ran = 0
+        while ran < 32:
+            try:
+                function, arguments = self._inbox.get(ran == 0, timeout)
+            except _queue.Empty:
+                break
+            function(*arguments)
+            ran += 1
+        return ran
+
+    def loop(self) -> Any:
+        """The one event loop of the server's async handlers, started on first use."""
+        if self._loop is None:
+            import asyncio
+
+            with self._loop_lock:
+                if self._loop is None:
+                    loop = (optional_module("uvloop") or asyncio).new_event_loop()
+                    self.workers.spawn(_run_loop, loop)
+                    self._loop = loop
+        return self._loop
+
+    def wait_for(self, awaitable: Any, loop: Any) -> Any:
+        """Block this thread until the awaitable is done, on the given loop or ours."""
+        import asyncio
+
+        async def wait() -> Any:
+            return await awaitable
+
+        return asyncio.run_coroutine_threadsafe(wait(), loop or self.loop()).result()
+
+    def open(self, loop: Any = None, pumped: bool = False, hold: bool = False) -> None:
+        """Count one user, and enter the lifespan for the first.
+
+        `pumped` says that this thread will run the serial handlers. `hold` is for users that
+        never say when they are done: they count once, until `let_go`.
+        """
+        with self._lock:
+            if hold and self.held:
+                return
+            if not _process_hooks:
+                _watch_process()
+            if self.users == 0:
+                self.pumper = _thread.get_ident()
+                if self.serial and not pumped:
+                    self.pumper = None
+                    self.workers.spawn(self._pump_until_closed, self._inbox)
+                try:
+                    self._on_pumper(lambda: self._enter_lifespan(loop))
+                except BaseException:
+                    self._stop_threads()
+                    raise
+                _open_runtimes.add(self)
+            self.users += 1
+            self.held = self.held or hold
+
+    def let_go(self) -> None:
+        if self.held:
+            self.held = False
+            self.close()
+
+    def close(self) -> None:
+        with self._lock:
+            self.users = max(self.users - 1, 0)
+            if self.users or self not in _open_runtimes:
+                return
+            _open_runtimes.discard(self)
+            leave, self._exit_lifespan = self._exit_lifespan, None
+            try:
+                if leave:
+                    self._on_pumper(leave)
+            finally:
+                self._stop_threads()
+
+    def _stop_threads(self) -> None:
+        if self.pumper is None:
+            self._inbox.put((None, ()))
+        if self._loop is not None:
+            self._loop.call_soon_threadsafe(self._loop.stop)
+        self.timers.close()
+        self.workers.close()
+        self._renew_threads()
+
+    def _pump_until_closed(self, inbox: Any) -> None:
+        """Stands in for the host program where there is none: under ASGI, or in process."""
+        while (task := inbox.get())[0]:
+            task[0](*task[1])
+
+    def _on_pumper(self, function: Callable[[], object]) -> None:
+        """A serial server's lifespan shares its handlers' thread, as sqlite3 and COM need."""
+        if self.pumper is not None:
+            function()
+            return
+        outcome: Any = _queue.SimpleQueue()
+
+        def run() -> None:
+            try:
+                function()
+                outcome.put(None)
+            except BaseException as error:
+                outcome.put(error)
+
+        self.post(run)
+        _raise_if_error(outcome.get())
+
+    def _enter_lifespan(self, loop: Any) -> None:
+        if self.lifespan is None:
+            return
+        manager = self.lifespan()
+        if hasattr(manager, "__aenter__"):
+            self._enter_async(manager, loop or self.loop())
+        elif hasattr(manager, "__enter__"):
+            self.state = manager.__enter__()
+            self._exit_lifespan = lambda: manager.__exit__(None, None, None)
+        else:
+            raise TypeError("lifespan must return a context manager: use contextlib's decorators")
+
+    def _enter_async(self, manager: Any, loop: Any) -> None:
+        """One task both enters and exits it, as task groups and cancel scopes need."""
+        import asyncio
+
+        outcomes: Any = _queue.SimpleQueue()
+        ending = loop.create_future()
+
+        async def hold() -> None:
+            try:
+                async with manager as self.state:
+                    outcomes.put(None)
+                    await ending
+                outcomes.put(None)
+            except BaseException as error:
+                outcomes.put(None if isinstance(error, asyncio.CancelledError) else error)
+
+        def leave() -> None:
+            if not loop.is_running():
+                return  # The host's loop has ended before us.
+            loop.call_soon_threadsafe(lambda: ending.done() or ending.set_result(None))
+            try:
+                # A handler that is still running may be blocking the loop for good.
+                _raise_if_error(outcomes.get(timeout=2 if self.tasks.active else None))
+            except _queue.Empty:
+                pass
+
+        asyncio.run_coroutine_threadsafe(hold(), loop)
+        _raise_if_error(outcomes.get())
+        self._exit_lifespan = leave
+
+
+def _raise_if_error(outcome: BaseException | None) -> None:
+    if outcome is not None:
+        raise outcome
+
+
+def _run_loop(loop: Any) -> None:
+    import asyncio
+
+    loop.run_forever()
+    if tasks := asyncio.all_tasks(loop):
+        for task in tasks:
+            task.cancel()
+        loop.run_until_complete(asyncio.wait(tasks, timeout=1))
+    loop.close()

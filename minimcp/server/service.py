@@ -1,0 +1,181 @@
+"""A transport from its start to its orderly end."""
+
+from __future__ import annotations
+
+import _thread
+import os
+import sys
+import time
+
+from ..core.jsonrpc import MCPError
+from .threads import SERVER_BUSY, Reader
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
+
+    from .call import Call
+    from .engine import Engine
+
+
+class Service:
+    """What `MCPServer.start` returns. A transport fills in the methods at the end."""
+
+    def __init__(self, engine: Engine, shutdown_timeout: float) -> None:
+        self.engine = engine
+        self.shutdown_timeout = shutdown_timeout
+        self.stuck = False  # Some handler would not end.
+        self._foreground = False
+        self._stopping = _thread.allocate_lock()
+        self._finishing = _thread.allocate_lock()
+        self._drained = _thread.allocate_lock()
+        self._drained.acquire()
+
+    def begin(self) -> None:
+        runtime = self.engine.runtime
+        try:
+            runtime.open(pumped=True)
+        except BaseException:
+            self.release()
+            raise
+        self.reader = Reader(runtime.workers, self.step)
+        self.prepare()
+        self.reader.start()
+
+    def __enter__(self) -> Any:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.stop()
+
+    def stop(self) -> None:
+        """Take no more requests, finish those under way, and leave the lifespan."""
+        self.ask_to_stop()
+        self.wait()
+
+    def ask_to_stop(self) -> None:
+        """Returns at once. It takes no lock that others hold, so a signal handler may call it."""
+        if self._stopping.acquire(blocking=False):
+            try:
+                _thread.start_new_thread(self._drain, ())
+            except RuntimeError:
+                self._drained.release()
+
+    def wait(self) -> None:
+        """Block until the transport has ended, running serial handlers if they are ours."""
+        runtime = self.engine.runtime
+        # On Windows, Ctrl-C does not interrupt a wait that has no time-out.
+        timeout = 0.5 if sys.platform == "win32" else None
+        while self._drained.locked() and runtime.serial and runtime.pumper == _thread.get_ident():
+            runtime.pump(timeout)
+        while not self._drained.acquire(timeout=timeout or -1):
+            pass
+        self._drained.release()
+        if self._finishing.acquire(blocking=False):
+            self.reader.close()
+            try:
+                runtime.close()
+            finally:
+                self.release()
+
+    def run(self) -> None:
+        """Serve in the foreground, until the input ends or a signal says so."""
+        import _signal  # type: ignore[import-not-found]  # `signal` would load `enum`.
+        import threading
+
+        self._foreground = True
+        ours = threading.current_thread() is threading.main_thread()
+        ours = ours and _signal.getsignal(_signal.SIGTERM) == _signal.SIG_DFL
+        if ours:
+            _signal.signal(_signal.SIGTERM, lambda *_: self.ask_to_stop())
+        try:
+            self.begin()
+            self.wait()
+        except KeyboardInterrupt:
+            self.shutdown_timeout = 0
+            self.stop() if hasattr(self, "reader") else None
+        finally:
+            if ours:
+                _signal.signal(_signal.SIGTERM, _signal.SIG_DFL)
+        if self.stuck:
+            threading._register_atexit(_leave_process)  # type: ignore[attr-defined]
+
+    def _drain(self) -> None:
+        runtime = self.engine.runtime
+        try:
+            self.quiesce()
+            # Sending can block for good, so each round of it has a thread of its own.
+            runtime.workers.spawn(self._end_waits)
+            self._linger(self.unanswered, lambda: self.shutdown_timeout)
+            runtime.workers.spawn(self._cancel_calls)
+            # Handlers that are running now belong to another transport, if there is one.
+            busy = runtime.busy if runtime.users == 1 else int
+            self._linger(lambda: self.unanswered() + busy(), lambda: 0.5)
+            self.stuck = bool(runtime.busy())
+            self.finish()
+        except RuntimeError:
+            pass  # With no thread to be had, all that is left is to end.
+        finally:
+            self._drained.release()
+            runtime.post(int)  # wakes the pump
+        if self.stuck and self._foreground and runtime.serial:
+            time.sleep(1)
+            if not self._finishing.locked():  # The handler holds the very thread of run().
+                _leave_process()
+
+    def _linger(self, count: Callable[[], int], patience: Callable[[], float]) -> None:
+        """Wait for a count to reach zero, for as long as it keeps falling."""
+        least, since = count(), time.monotonic()
+        while (left := count()) and time.monotonic() < since + patience():
+            if left < least:
+                least, since = left, time.monotonic()
+            time.sleep(0.002)
+
+    def _end_waits(self) -> None:
+        for call in self.calls():
+            if call.method == "subscriptions/listen":
+                self.engine.subscriptions.end(call)
+            elif call.dialogue:
+                call.dialogue.abort(MCPError(SERVER_BUSY, "The server is shutting down"))
+
+    def _cancel_calls(self) -> None:
+        for call in self.calls():
+            call.cancel(MCPError(SERVER_BUSY, "The server shut down before the call ended"))
+        if self.engine.runtime.users == 1:
+            for dialogue in list(self.engine.dialogues.values()):
+                dialogue.call.abandon()
+
+    def prepare(self) -> None:
+        """The lifespan is entered and `reader` is set, but nothing is read yet."""
+
+    def step(self) -> bool:
+        """Read and serve something. See Reader."""
+        raise NotImplementedError
+
+    def quiesce(self) -> None:
+        """Take no more requests."""
+
+    def calls(self) -> list[Call]:
+        raise NotImplementedError
+
+    def unanswered(self) -> int:
+        """How many requests have a reply that is not yet written."""
+        raise NotImplementedError
+
+    def finish(self) -> None:
+        """No reply is owed any more."""
+
+    def release(self) -> None:
+        """Give back the descriptors."""
+
+
+def _leave_process() -> None:
+    """Exit past a stuck handler. Python would wait for the threads that it started, or abort
+    on a stream whose lock it holds."""
+    import atexit
+
+    try:
+        atexit._run_exitfuncs()
+        sys.stderr.flush()
+    finally:
+        os._exit(0)

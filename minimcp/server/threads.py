@@ -1,0 +1,270 @@
+"""The threads of a server. All of them sleep without a time-out while there is nothing to do."""
+
+from __future__ import annotations
+
+import _queue
+import _thread
+import time
+
+from ..core.jsonrpc import MCPError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
+
+    from .call import Call
+
+# Outside the range that JSON-RPC reserves (basic/index, "Error Codes").
+SERVER_BUSY = -31503
+SERVER_TIMEOUT = -31504
+
+MAX_IDLE_THREADS = 64
+MAX_QUEUED_BYTES = 256 * 1024 * 1024
+# A job that holds the reader for one whole tick loses it.
+STANDBY_TICK = 0.002
+# Seconds past which handing a job to another thread costs little beside the job itself.
+SLOW_JOB = 0.00025
+
+
+class Workers:
+    """Runs functions on daemon threads, and keeps idle threads for the next ones."""
+
+    def __init__(self) -> None:
+        self._idle: list[Any] = []  # the inbox of each idle thread
+        self._closed = False
+
+    def spawn(self, function: Callable[..., object], *arguments: Any) -> None:
+        """Raises RuntimeError if the system has no thread to give."""
+        try:
+            inbox = self._idle.pop()
+        except IndexError:
+            import threading
+
+            inbox = _queue.SimpleQueue()
+            threading.Thread(target=self._work, args=(inbox,), name="minimcp", daemon=True).start()
+        inbox.put((function, arguments))
+
+    def _work(self, inbox: Any) -> None:
+        while task := inbox.get():
+            task[0](*task[1])
+            del task  # It may hold a large message.
+            if len(self._idle) >= MAX_IDLE_THREADS:
+                return
+            self._idle.append(inbox)
+            if self._closed:
+                self.close()
+
+    def close(self) -> None:
+        """End the idle threads now, and the others when they are done."""
+        self._closed = True
+        try:
+            while True:
+                self._idle.pop().put(None)
+        except IndexError:
+            pass
+
+
+class Job:
+    """Users' code, which may block. It may return a function to call once it has its place back.
+
+    A job counts as slow until it has been seen to be quick.
+    """
+
+    slow = True
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+
+    def run(self, call: Any) -> Callable[[], object] | None:
+        started = time.perf_counter()
+        then: Callable[[], object] | None = self.function(call)
+        self.slow = time.perf_counter() - started > SLOW_JOB
+        return then
+
+
+class Lane:
+    """Lets `limit` jobs run at once and `backlog` more wait. It refuses the rest."""
+
+    def __init__(self, limit: int, backlog: int, start: Callable[..., object]) -> None:
+        self.limit = limit
+        self.backlog = backlog
+        self.start = start  # start(work, job, call) must see that release() follows
+        self.active = 0
+        self._queue: list[tuple[Job, Call]] = []
+        self._queued_bytes = 0
+        self._lock = _thread.allocate_lock()
+
+    def run(self, job: Job, call: Any, reader: Reader | None) -> None:
+        """Run a quick job here if this thread is the reader, and any other job elsewhere."""
+        if reader and not job.slow and self.active < self.limit:
+            if reader.owner == _thread.get_ident():
+                return reader.run(self, job, call)
+        with self._lock:
+            if self.active < self.limit:
+                self.active += 1
+            elif len(self._queue) < self.backlog and self._queued_bytes < MAX_QUEUED_BYTES:
+                self._queued_bytes += len(call.data)
+                return self._queue.append((job, call))
+            else:
+                raise MCPError(SERVER_BUSY, "The server is busy (max_queued); try again later")
+        if not self._launch(job, call):
+            self.release()
+
+    def _launch(self, job: Job, call: Call) -> bool:
+        try:
+            self.start(self._work, job, call)
+        except (RuntimeError, OSError) as error:  # no thread, or no descriptor for the loop
+            call.fail(MCPError(SERVER_BUSY, f"The server is busy ({error}); try again later"))
+            return False
+        return True
+
+    def _work(self, job: Job, call: Call) -> None:
+        try:
+            then = job.run(call)
+        finally:
+            self.release()
+        if then:
+            then()
+
+    def occupy(self) -> None:
+        """Count a job that is running already."""
+        with self._lock:
+            self.active += 1
+
+    def release(self) -> None:
+        """Give up a place, to the next job if one waits."""
+        while True:
+            with self._lock:
+                if self.active > self.limit or not self._queue:
+                    self.active -= 1
+                    return
+                job, call = self._queue.pop(0)
+                self._queued_bytes -= len(call.data)
+            if self._launch(job, call):
+                return
+
+
+class Reader:
+    """Calls `step` in a loop, on whichever thread owns the reading.
+
+    Handing a call to another thread costs more than the rest of the protocol, so the owner runs
+    quick jobs itself. If one turns out to be slow, a standby thread gives the reading to a new
+    owner. `step` must therefore touch none of the transport's state after a job, and keep what
+    it has read but not yet served where the next owner finds it.
+    """
+
+    def __init__(self, workers: Workers, step: Callable[[], bool]) -> None:
+        self.owner: int | None = None
+        self._workers = workers
+        self._step = step  # returns False at the end
+        self._busy: dict[Any, tuple[Lane, Job]] = {}  # Whoever pops the job decides its fate.
+        self._jobs = 0
+        self._watching = False
+        self._alarm: Any = _queue.SimpleQueue()
+        self._takeover = _thread.allocate_lock()
+
+    def start(self) -> None:
+        self._workers.spawn(self._read)
+        self._workers.spawn(self._stand_by)
+
+    def close(self) -> None:
+        self._alarm.put(False)
+
+    def _read(self) -> None:
+        me = self.owner = _thread.get_ident()
+        while self.owner == me:
+            if not self._step():
+                self.owner = None
+
+    def run(self, lane: Lane, job: Job, call: Any) -> None:
+        self._jobs += 1
+        self._busy[call] = lane, job
+        if not self._watching:
+            self._watching = True
+            self._alarm.put(True)
+        try:
+            then = job.run(call)
+        finally:
+            if self._busy.pop(call, None) is None:
+                with self._takeover:  # Wait until it is settled: it may yet fail.
+                    taken_over = self._busy.pop(call, None) is None
+                if taken_over:
+                    lane.release()
+        if then:
+            then()
+
+    def _stand_by(self) -> None:
+        while self._alarm.get():
+            while self._watching or self._busy:
+                jobs = self._jobs
+                time.sleep(STANDBY_TICK)
+                if self._jobs == jobs:
+                    self._watching = False
+                    self._take_over()
+
+    def _take_over(self) -> None:
+        with self._takeover:
+            try:
+                call, (lane, job) = self._busy.popitem()
+            except KeyError:
+                return
+            job.slow = True
+            owner, self.owner = self.owner, None
+            lane.occupy()
+            try:
+                self._workers.spawn(self._read)
+            except RuntimeError:  # With no thread to be had, the owner stays.
+                self.owner, self._busy[call] = owner, (lane, job)
+                lane.release()
+
+
+class Timers:
+    """Calls functions later, all on one thread, so they must not block."""
+
+    def __init__(self, workers: Workers) -> None:
+        self._workers = workers
+        self._due: dict[object, tuple[float, Callable[[], object]]] = {}
+        self._next: float | None = None  # when the thread wakes; None while there is no thread
+        self._alarm: Any = _queue.SimpleQueue()
+        self._lock = _thread.allocate_lock()
+
+    def set(self, key: object, delay: float, function: Callable[[], object]) -> None:
+        """Replaces the timer that has this key."""
+        when = time.monotonic() + delay
+        with self._lock:
+            self._due[key] = when, function
+            if self._next is not None and self._next <= when:
+                return
+            try:
+                self._workers.spawn(self._run) if self._next is None else self._alarm.put(None)
+                self._next = when
+            except RuntimeError:
+                pass  # No thread now. The next timer tries again, for this one too.
+
+    def cancel(self, key: object) -> None:
+        with self._lock:
+            self._due.pop(key, None)
+
+    def close(self) -> None:
+        with self._lock:
+            self._due.clear()
+        self._alarm.put(None)
+
+    def _run(self) -> None:
+        while (wait := self._fire()) is not None:
+            try:
+                self._alarm.get(timeout=min(max(wait, 0.005), 86400))
+            except _queue.Empty:
+                pass
+
+    def _fire(self) -> float | None:
+        """Call what is due, and return the time until the next timer."""
+        now = time.monotonic()
+        with self._lock:
+            keys = [key for key, (when, _) in self._due.items() if when <= now]
+            functions = [self._due.pop(key)[1] for key in keys]
+        for function in functions:
+            function()
+        with self._lock:
+            self._next = min((when for when, _ in self._due.values()), default=None)
+            return None if self._next is None else self._next - time.monotonic()
