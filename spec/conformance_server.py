@@ -1,6 +1,6 @@
 """The tools, resources and prompts that the official conformance suite asks a server to have.
 
-python spec/conformance_server.py PORT
+python spec/conformance_server.py PORT     (with no port, stdio)
 uvicorn spec.conformance_server:app
 """
 
@@ -342,4 +342,7 @@ def suggest(ref, argument, context):
 
 
 if __name__ == "__main__":
-    server.run("streamable-http", port=int(sys.argv[1]))
+    if sys.argv[1:]:
+        server.run("streamable-http", port=int(sys.argv[1]))
+    else:
+        server.run()

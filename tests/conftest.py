@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -13,8 +14,17 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# Servers that tests start must import the same minimcp as the tests do.
-os.environ["PYTHONPATH"] = str(ROOT)
+# MINIMCP_FOLDER aims the tests at another copy, such as the generated single file. Servers that
+# tests start must import the same copy as the tests do.
+FOLDER = os.environ.get("MINIMCP_FOLDER", str(ROOT))
+os.environ["PYTHONPATH"] = FOLDER
+sys.path.insert(0, FOLDER)
+
+
+def pytest_sessionstart():
+    import minimcp
+
+    assert minimcp.__file__.startswith(os.path.join(FOLDER, "minimcp"))
 
 
 def pytest_runtest_setup(item):
