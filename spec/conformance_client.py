@@ -7,11 +7,12 @@ environment. Each scenario only drives the public client; none changes how it be
 import json
 import os
 import sys
+import urllib.request
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from minimcp import Client  # noqa: E402
+from minimcp import Client, OAuth  # noqa: E402
 
 CONTEXT = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT") or "{}")
 
@@ -55,10 +56,35 @@ SCENARIOS = {
 }
 
 
+def browse(url):
+    """Stand in for a browser. The suite's login page redirects at once."""
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as page:
+        return page.read()
+
+
+def make_auth(name, url):
+    issuer = CONTEXT.get("issuer")
+    if "client_secret" in CONTEXT and not issuer:
+        # Whoever holds a secret knows its issuer, but not every scenario tells us.
+        place = url.removesuffix("/mcp") + "/.well-known/oauth-protected-resource/mcp"
+        issuer = json.loads(browse(place))["authorization_servers"][0]
+    return OAuth(
+        grant="client_credentials" if "client-credentials" in name else "authorization_code",
+        client_id=CONTEXT.get("client_id"),
+        client_secret=CONTEXT.get("client_secret"),
+        issuer=issuer,
+        client_metadata_url="https://conformance-test.local/client-metadata.json",
+        redirect_handler=browse,
+        timeout=20,
+    )
+
+
 def main():
-    scenario = SCENARIOS.get(os.environ["MCP_CONFORMANCE_SCENARIO"], call_every_tool)
+    name = os.environ["MCP_CONFORMANCE_SCENARIO"]
+    scenario = SCENARIOS.get(name, call_every_tool)
     with Client(
         sys.argv[-1],
+        auth=make_auth(name, sys.argv[-1]),
         timeout=20,
         on_elicit=lambda request: {"action": "accept", "content": {}},
         on_sample=lambda request: "A sample.",
