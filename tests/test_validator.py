@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support import shared
 
-from minimcp.schema.validator import compile_schema, validate
+from minimcp import compile_schema, validate
 
 DRAFT7 = "http://json-schema.org/draft-07/schema#"
 

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from support import node, npm_path
 
-from minimcp.schema.validator import compile_schema, validate
+from minimcp import compile_schema, validate
 
 
 def matches(pattern, text):
