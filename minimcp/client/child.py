@@ -155,11 +155,10 @@ class ChildLink(Link):
         try:
             if self.reading.acquire(False):
                 try:
-                    while call.reply is None and not call.inbox and not self.ended:
+                    # A dead server's last words are left to the standby.
+                    while not (call.reply or call.inbox or self.ended or self.exited.is_set()):
                         if await call.ready(self.stdout, False, self.stop):
                             self._read()
-                        elif self.exited.is_set():
-                            break
                 finally:
                     self.reading.release()
             if call.reply is None and not call.inbox:
@@ -252,13 +251,14 @@ class ChildLink(Link):
 
     def close(self, error: MCPError) -> None:
         for call in self.pending.copy().values():
-            if call.reply is None and not self.gone and not self.ended and self.revision:
+            if call.id and self.revision and not (call.reply or self.gone or self.ended):
                 self.cancel(call)  # or the server would finish it first
         self.fail(error)
         with self.write_lock:
             if not self.writing:
                 self.stdin.close()
-        for force in (False, True):
-            if not self.exited.wait(EXIT_GRACE):
-                self._signal(force)
+        if not self.exited.wait(EXIT_GRACE if self.revision else 0.1):  # or it never got going
+            self._signal(force=False)
+        if not self.exited.wait(EXIT_GRACE):
+            self._signal(force=True)
         self.exited.wait(EXIT_GRACE)

@@ -131,7 +131,11 @@ class AsyncClient(_ClientBase):
         await Waiter("close", math.inf, self._loop()).offload(self._shut_down)
 
     async def __aenter__(self) -> AsyncClient:
-        await self.connect()
+        try:
+            await self.connect()
+        except BaseException:
+            await self.close()
+            raise
         return self
 
     async def __aexit__(self, *exception: object) -> None:
@@ -267,7 +271,11 @@ class Client(_ClientBase):
     unsubscribe = _blocking_method(AsyncClient.unsubscribe)
 
     def __enter__(self) -> Client:
-        self.connect()
+        try:
+            self.connect()
+        except BaseException:
+            self.close()
+            raise
         return self
 
     def __exit__(self, *exception: object) -> None:

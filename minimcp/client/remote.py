@@ -49,11 +49,7 @@ class RemoteLink(Link):
 
     async def _connect(self, call: ClientCall, to: WebAddress) -> WebConnection:
         self.release(call)
-        while to.origin == self.address.origin:
-            try:
-                connection = self.idle.pop()
-            except IndexError:
-                break
+        while to.origin == self.address.origin and (connection := self._take_idle()):
             if connection.reusable():
                 return connection
             connection.close()
@@ -79,9 +75,14 @@ class RemoteLink(Link):
             connection.close()  # In the modern era, this is what cancels a request.
 
     def _close_idle(self) -> None:
-        idle, self.idle = self.idle, []
-        for connection in idle:
+        while connection := self._take_idle():
             connection.close()
+
+    def _take_idle(self) -> WebConnection | None:
+        try:
+            return self.idle.pop()
+        except IndexError:
+            return None
 
     async def _ask_auth(self, call: ClientCall, method: Any, *arguments: Any) -> Any:
         """It may wait for a person to log in, so the clock stops."""
