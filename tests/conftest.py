@@ -18,6 +18,7 @@ settings.load_profile("seeded")
 # tests start must import the same copy as the tests do.
 FOLDER = os.environ.get("MINIMCP_FOLDER", str(ROOT))
 os.environ["PYTHONPATH"] = FOLDER
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of them compiles it afresh
 sys.path.insert(0, FOLDER)
 
 

@@ -121,6 +121,7 @@ class Handler(Job):
             if not call.cancelled:
                 self._conclude(call, await (awaitable or self._invoke(call)), self.shape)
         except BaseException as error:
+            self.engine.runtime.cancelled_a_task |= call.cancelled
             self._conclude(call, error)
         finally:
             if not call.dialogue:

@@ -39,7 +39,7 @@ class ResourceHandler(Handler):
         template, schema = UriTemplate(uri), self.signature.input_schema
         missing = set(schema.get("required", ())).difference(template.names)
         unused = {*template.names, *template.optional}.difference(schema["properties"])
-        if missing or unused and schema.get("additionalProperties", False) is False:
+        if missing or unused and schema.get("additionalProperties") is False:
             names = ", ".join(sorted(missing | unused))
             raise ValueError(f"the URI's variables and the parameters differ: {names}")
 

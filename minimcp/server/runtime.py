@@ -57,6 +57,7 @@ class Runtime:
         self.max_threads = max_threads
         self.max_queued = max_queued
         self.state: Any = None  # what the lifespan yielded
+        self.cancelled_a_task = False
         self.reset()
 
     def reset(self) -> None:

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from .call import Call
     from .engine import Engine
 
+_POOL_THREADS = ("asyncio_", "ThreadPoolExecutor")
+
 
 class Service:
     """What `MCPServer.start` returns. A transport fills in the methods at the end."""
@@ -97,6 +99,11 @@ class Service:
         finally:
             if ours:
                 _signal.signal(_signal.SIGTERM, _signal.SIG_DFL)
+        # A cancelled task may have left a thread of a pool behind, and Python joins those.
+        pooled = [t for t in threading.enumerate() if t.name.startswith(_POOL_THREADS)]
+        for thread in pooled if self.engine.runtime.cancelled_a_task else ():
+            thread.join(0.5 / len(pooled))
+            self.stuck = self.stuck or thread.is_alive()
         if self.stuck:
             threading._register_atexit(_leave_process)  # type: ignore[attr-defined]
 

@@ -91,7 +91,7 @@ class ToolHandler(Handler):
             rest = tuple(item for item in returns.__args__ if item is not InputRequiredResult)
             returns = typing.Union[rest]
         try:
-            schema, self.dump = output_shape(returns, self.function)
+            schema, self.dump = output_shape(returns, self.signature.scope.owner)
         except TypeError:
             if structured:
                 raise
