@@ -16,16 +16,19 @@ import trustme
 from hypothesis import given, settings, strategies
 from support import free_port
 from test_client_stdio import (
-    BAD_REPLY,
-    BAD_USAGE,
-    CONNECTION_FAILED,
-    HTTP_ERROR,
-    TIMEOUT,
     fails,
     make,  # noqa: F401
 )
 
-from minimcp import Client, MCPError
+from minimcp import (
+    BAD_REPLY,
+    BAD_USAGE,
+    CONNECTION_FAILED,
+    HTTP_ERROR,
+    REQUEST_TIMEOUT,
+    Client,
+    MCPError,
+)
 
 # ruff: noqa: F811
 
@@ -252,7 +255,7 @@ def test_a_time_out_cancels_as_the_era_requires(make, session):
     closed = threading.Event()
     script = on("x", lambda request: request.until_closed() and not closed.set())
     with mock(script, session) as server, make(server.url) as client:
-        with fails(TIMEOUT):
+        with fails(REQUEST_TIMEOUT):
             client.request("x", timeout=0.1)
         assert closed.wait(20)
     assert ("notifications/cancelled" in server.methods()) == bool(session)
@@ -264,7 +267,7 @@ def test_a_byte_now_and_then_does_not_renew_the_time_out(make):
         while request.raw(b" "):
             time.sleep(0.02)
 
-    with mock(on("x", drip)) as server, make(server.url) as client, fails(TIMEOUT):
+    with mock(on("x", drip)) as server, make(server.url) as client, fails(REQUEST_TIMEOUT):
         client.request("x", timeout=0.15)
 
 

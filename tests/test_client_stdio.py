@@ -17,10 +17,15 @@ import time
 import pytest
 from support import ROOT
 
-from minimcp import AsyncClient, Client, MCPError
-
-CONNECTION_FAILED, TIMEOUT, HTTP_ERROR, BAD_REPLY, CALLBACK_FAILED, BAD_USAGE = range(
-    -31001, -31007, -1
+from minimcp import (
+    BAD_REPLY,
+    BAD_USAGE,
+    CALLBACK_FAILED,
+    CONNECTION_FAILED,
+    REQUEST_TIMEOUT,
+    AsyncClient,
+    Client,
+    MCPError,
 )
 
 # `era` says how it meets the probe. The tool "run" executes the code that a test sends it.
@@ -250,7 +255,7 @@ def test_a_server_that_stops_reading_is_timed_out_and_killed():
     with Client(scripted()) as client:
         pid = run(client, "say(os.getpid()); time.sleep(100)")
         for _ in range(2):
-            with fails(TIMEOUT):
+            with fails(REQUEST_TIMEOUT):
                 run(client, "#" * 2**20, timeout=0.05)
     assert not is_running(pid)
 
@@ -259,7 +264,7 @@ def test_a_half_written_request_is_finished_and_an_unwritten_one_is_dropped(make
     with make(scripted()) as client:
         run(client, "say(0); time.sleep(0.4)")
         for code in ("#" * 2**20, "never = 1"):
-            with fails(TIMEOUT):
+            with fails(REQUEST_TIMEOUT):
                 run(client, code, timeout=0.02)
         assert run(client, "say('never' in globals())") is False
 
@@ -268,7 +273,7 @@ def test_a_half_written_request_is_finished_and_an_unwritten_one_is_dropped(make
 def test_a_time_out_cancels_and_the_late_reply_goes_to_nobody(make, era):
     with make(scripted(era)) as client:
         client.list_tools()
-        with fails(TIMEOUT):
+        with fails(REQUEST_TIMEOUT):
             run(client, "slow = id", timeout=0.05)
         slow, notice = run(client, "say('late', slow); say([slow, seen[-2]])")
         assert (notice["method"], notice["params"]) == (
@@ -449,7 +454,7 @@ def test_replies_reach_their_callers_while_time_outs_race_them(make):
                 assert run(client, code, timeout=timeout) == [seed, n]
                 answered += 1
             except MCPError as error:
-                assert (error.code, timeout < 1) == (TIMEOUT, True)
+                assert (error.code, timeout < 1) == (REQUEST_TIMEOUT, True)
         return answered
 
     interval = sys.getswitchinterval()

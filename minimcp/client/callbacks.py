@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import collections
 import os
+import threading
 
 from ..core.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, MCPError
-from .link import object_at
+from .link import INBOX_SIZE, object_at
 from .results import ChangeNotice, ElicitParams, LogNotice, SampleParams, as_record
-from .waiting import CALLBACK_FAILED
+from .waiting import BAD_USAGE, CALLBACK_FAILED, CONNECTION_FAILED, run_blocking
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, Callable
 
 
 def log_client_warning(text: str, traceback: bool = False) -> None:
@@ -26,6 +28,35 @@ def _root_entry(root: Any) -> Any:
     import pathlib
 
     return {"uri": root if "://" in str(root) else pathlib.Path(os.path.abspath(root)).as_uri()}
+
+
+class Errands:
+    """A queue of jobs, with threads only while there is work."""
+
+    def __init__(self, spawn: Callable[[Any], object], most: int) -> None:
+        self.spawn, self.free = spawn, most
+        self.jobs: collections.deque[Any] = collections.deque(maxlen=INBOX_SIZE)
+        self.lock = threading.Lock()
+
+    def add(self, job: Callable[[], Any]) -> None:
+        with self.lock:
+            self.jobs.append(job)
+            if self.free:
+                self.spawn(self._work)
+                self.free -= 1
+
+    def _work(self) -> None:
+        while True:
+            with self.lock:
+                if not self.jobs:
+                    self.free += 1
+                    return
+                job = self.jobs.popleft()
+            try:
+                run_blocking(job())
+            except BaseException as error:  # such as sys.exit() in a callback
+                if getattr(error, "code", None) not in (BAD_USAGE, CONNECTION_FAILED):
+                    log_client_warning("Could not answer the server", traceback=True)
 
 
 class Callbacks:
@@ -65,19 +96,26 @@ class Callbacks:
             raise TypeError("an async callback needs an AsyncClient")
         return await result
 
-    async def notify(self, here: bool, method: Any, params: dict[str, Any]) -> None:
+    def listener_for(self, notice: dict[str, Any]) -> Any:
+        method = str(notice["method"])
+        if method == "notifications/progress":
+            return notice["on_progress"]  # put there when it was routed
+        if method == "notifications/message":
+            return self.on_log
+        return self.on_change if method.endswith(("/list_changed", "resources/updated")) else None
+
+    async def notify(self, here: bool, notice: dict[str, Any]) -> None:
         """A callback's failure is logged. It must not cost the caller a result."""
+        method, params = notice["method"], notice["params"]
+        if method == "notifications/progress":
+            values = [params.get(name) for name in ("progress", "total", "message")]
+        elif method == "notifications/message":
+            values = [LogNotice(params)]
+        else:
+            values = [ChangeNotice(method=method, uri=params.get("uri"))]
         try:
-            if method == "notifications/progress":
-                if on_progress := params["progressToken"]:  # swapped in when it was routed
-                    values = map(params.get, ("progress", "total", "message"))
-                    await self._invoke(here, on_progress, *values)
-            elif method == "notifications/message":
-                if self.on_log:
-                    await self._invoke(here, self.on_log, LogNotice(params))
-            elif self.on_change and str(method).endswith(("/list_changed", "resources/updated")):
-                notice = ChangeNotice(method=method, uri=params.get("uri"))
-                await self._invoke(here, self.on_change, notice)
+            if callback := self.listener_for(notice):
+                await self._invoke(here, callback, *values)
         except Exception as error:
             if type(error).__name__ != "CancelledError":  # by close(), seen from a thread
                 log_client_warning(f"The callback for {method} failed", traceback=True)

@@ -25,7 +25,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .session import ClientSession
+    from .connecting import Connector
 
 # What a program needs to start and to find its files. Secrets stay with the parent.
 INHERITED_VARIABLES = (
@@ -74,7 +74,7 @@ class ChildLink(Link):
     writing = False  # A thread is working through the backlog.
     stop = stop_signal = -1
 
-    def __init__(self, client: ClientSession, command: Any, env: Any, cwd: Any) -> None:
+    def __init__(self, client: Connector, command: Any, env: Any, cwd: Any) -> None:
         super().__init__(client)
         self.name = os.path.basename(str(command[0]))
         self.lines = LineSplitter(client._limit)

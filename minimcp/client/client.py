@@ -9,6 +9,7 @@ from ..core.jsonrpc import HEADER_MISMATCH, MCPError
 from ..schema.validator import compile_schema
 from ..wire.headers import encode_header_value, mirrored_parameters, value_at
 from .callbacks import log_client_warning
+from .connecting import Connector
 from .link import object_at
 from .results import (
     GetPromptResult,
@@ -20,7 +21,6 @@ from .results import (
     as_record,
     list_at,
 )
-from .session import ClientSession
 from .waiting import BAD_REPLY, LOCAL_CODES, Waiter, run_blocking
 
 TYPE_CHECKING = False
@@ -67,7 +67,7 @@ class ToolRules:
         return self.check(result["structuredContent"])
 
 
-class _ClientBase(ClientSession):
+class _ClientBase(Connector):
     async def _pages(self, method: str, key: str, timeout: float | None = None) -> list[Any]:
         """Every page of a list (server/utilities/pagination)."""
         items: list[Any] = []

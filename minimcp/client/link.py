@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from typing import Any, Callable
 
     from ..core.lifecycle import Revision
-    from .session import ClientSession
+    from .connecting import Connector
 
 INBOX_SIZE = 10_000  # Notices past this, waiting for a slow callback, are dropped.
 
@@ -65,7 +65,7 @@ class Link:
     gone = False  # It takes no new calls.
     listener: ClientCall | None = None
 
-    def __init__(self, client: ClientSession) -> None:
+    def __init__(self, client: Connector) -> None:
         self.client = client
         self.pending: dict[object, ClientCall] = {}
 
@@ -149,7 +149,7 @@ class Link:
             if call is None:
                 return
             call.renew()
-            params["progressToken"] = call.on_progress
+            message["on_progress"] = call.on_progress
             host = call if self.shared else carrier
         elif method == "notifications/subscriptions/acknowledged":
             call = self._named(
@@ -183,7 +183,7 @@ class Link:
 class InProcessLink(Link):
     """To a server object in this process."""
 
-    def __init__(self, client: ClientSession, server: Any) -> None:
+    def __init__(self, client: Connector, server: Any) -> None:
         super().__init__(client)
         self.connection = server.connect(self.receive)
 

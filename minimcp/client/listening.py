@@ -55,7 +55,7 @@ class NoticeStream(ClientCall):
     async def _keep_open(self) -> None:
         link, delay = self.link, 0.1
         while not (link.gone or self.error):
-            started, self.reply = time.monotonic(), None
+            started, self.reply, self.headers = time.monotonic(), None, ""
             self.renew()
             try:
                 await link.client._exchange(link, self, self.params, link.revision)
@@ -70,5 +70,6 @@ class NoticeStream(ClientCall):
                 await self.sleep(0 if link.gone else delay)
             except MCPError:
                 break
+        self.opener.abort(link.error or MCPError(CONNECTION_FAILED, "The session has ended"))
         if link.gone and link.listener is self:
             link.client._revive(link)

@@ -19,7 +19,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .session import ClientSession
+    from .connecting import Connector
 
 MODERN_ERRORS = (HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION)
 MAX_IDLE_CONNECTIONS = 64
@@ -35,7 +35,7 @@ class RemoteLink(Link):
     shared = False
     session: tuple[object, str] | None = None  # the origin that issued it, and its header line
 
-    def __init__(self, client: ClientSession, url: str, headers: Any, auth: Any, context: Any):
+    def __init__(self, client: Connector, url: str, headers: Any, auth: Any, context: Any):
         super().__init__(client)
         self.address = self.endpoint = WebAddress(url)
         self.auth, self.context = auth, context

@@ -17,6 +17,7 @@ from ..wire.records import (
     TextContent,
     ToolAnnotations,
 )
+from .link import object_at
 from .waiting import BAD_REPLY
 
 TYPE_CHECKING = False
@@ -140,15 +141,17 @@ _BLOCK_TYPES: dict[str, Any] = {
     "resource": EmbeddedResource,
     "resource_link": ResourceLink,
 }
-# The members that hold records, wherever they stand.
-_MEMBER_TYPES: dict[str, Any] = {
-    "annotations": Annotations,
-    "arguments": PromptArgumentInfo,
-    "content": Content,
-    "contents": ResourceContents,
-    "icons": Icon,
-    "messages": ChatTurn,
-    "resource": ResourceContents,
+# The members of each record that hold other records.
+_RECORD_MEMBERS: dict[type, dict[str, Any]] = {
+    ToolInfo: {"annotations": ToolAnnotations, "icons": Icon},
+    ResourceInfo: {"annotations": Annotations, "icons": Icon},
+    PromptInfo: {"arguments": PromptArgumentInfo, "icons": Icon},
+    ToolResult: {"content": Content},
+    ReadResourceResult: {"contents": ResourceContents},
+    GetPromptResult: {"messages": ChatTurn},
+    SampleParams: {"messages": ChatTurn},
+    ChatTurn: {"content": Content},
+    EmbeddedResource: {"resource": ResourceContents},
 }
 
 
@@ -158,16 +161,15 @@ def as_record(kind: type[SomeRecord], wire: Any) -> SomeRecord:
         raise MCPError(BAD_REPLY, f"The server sent {wire!r:.80} as a {kind.__name__}")
     if kind is Content:
         kind = _BLOCK_TYPES.get(str(wire.get("type")), kind)
-    record = dict.__new__(kind)
+        if "annotations" in wire:
+            wire["annotations"] = Annotations(object_at(wire, "annotations"))
+    record = dict.__new__(kind)  # Record's own __init__ would double the cost.
     record.update(wire)
-    for key, value in wire.items():
-        if key in _MEMBER_TYPES and key in kind._keys and value is not None:
-            inner = (
-                ToolAnnotations if (kind, key) == (ToolInfo, "annotations") else _MEMBER_TYPES[key]
-            )
-            if type(value) is list:
+    if kind in _RECORD_MEMBERS:
+        for key, inner in _RECORD_MEMBERS[kind].items():
+            if type(value := wire.get(key)) is list:
                 record[key] = [as_record(inner, item) for item in value]
-            else:
+            elif value is not None:
                 record[key] = as_record(inner, value)
     return record
 
