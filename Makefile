@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 NODE_PATH_FIRST := PATH="$(CURDIR)/.peers/node/bin:$$PATH"
 
-.PHONY: demo test lint peers conformance
+.PHONY: bench bench-check bench-peers demo test lint peers conformance
 
 demo:
 	@$(PYTHON) -m examples.demo
@@ -21,6 +21,16 @@ peers: .venv/dev.done .peers/sdk1/done .peers/sdk2/done .peers/zeromcp/done .pee
 
 conformance: .venv/test.done .peers/npm/done
 	$(NODE_PATH_FIRST) $(BIN)/python spec/conformance.py
+
+bench: bench-peers
+	$(BIN)/python -m bench
+
+bench-check: bench-peers
+	$(BIN)/python -B -m bench --check
+
+# Each subject has an environment of its own. The TypeScript server joins in where Node can be had.
+bench-peers: .venv/dev.done $(patsubst %,.peers/%/done,plain orjson uvloop fast web sdk2 fastmcp zeromcp)
+	@$(MAKE) -s .peers/npm/done || echo "No Node 22 or later: leaving out the TypeScript server."
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv

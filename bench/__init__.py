@@ -1,0 +1,1 @@
+"""The benchmark suite. docs/benchmarks.md has the method and the results."""

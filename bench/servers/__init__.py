@@ -1,0 +1,1 @@
+"""What is timed. Each module runs in the environment of its own library."""
