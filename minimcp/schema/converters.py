@@ -1,0 +1,307 @@
+"""The functions that check a value and convert it, each paired with the schema that it enforces.
+
+A converter is `convert(value, mode)`. The mode is `(output, lenient, memo)`:
+
+- `output`: the value is a tool's result and becomes JSON, not the other way round.
+- `lenient`: repairs that lose nothing are allowed. A union first tries its members without them.
+- `memo`: what the enclosing unions have worked out so far, or None outside any union.
+"""
+
+from __future__ import annotations
+
+import math
+
+from ..wire.codec import dumps, loads, natural
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from typing import Any, Optional
+
+    Mode = tuple[bool, bool, Optional[dict[Any, Any]]]
+    Converter = Callable[[Any, Mode], Any]
+    Problem = tuple[tuple[Any, ...], str, Any]
+
+READING: Mode = (False, True, None)
+WRITING: Mode = (True, True, None)
+JSON_NAMES: dict[type, str] = {
+    str: "string",
+    int: "integer",
+    float: "number",
+    bool: "boolean",
+    type(None): "null",
+    list: "array",
+    dict: "object",
+}
+_PROBLEMS_SHOWN = 5
+
+
+class Invalid(ValueError):
+    """A value does not fit its annotation.
+
+    Each problem is `(path, expected, value)`, or `(path, message, ...)`. They are worded only
+    when shown, because a union discards most of them.
+    """
+
+    def __init__(self, *problems: Problem) -> None:
+        self.problems = problems[:_PROBLEMS_SHOWN]
+
+    def under(self, key: Any) -> list[Problem]:
+        return [((key, *path), text, value) for path, text, value in self.problems]
+
+    def __str__(self) -> str:
+        lines = []
+        for path, text, value in self.problems:
+            where = "".join(map(_path_step, path)).removeprefix(".")
+            what = text if value is ... else f"expected {text}, got {_glimpse(value)}"
+            lines.append(f"{where}: {what}" if where else what)
+        return "\n".join(lines)
+
+
+def _path_step(key: Any) -> str:
+    if type(key) is list:  # steps that the validator has already written out
+        return str(key[0] if key[0].startswith("[") else f".{key[0]}")
+    is_name = isinstance(key, str) and key.isidentifier() and len(key) < 60
+    return f".{key}" if is_name else f"[{_glimpse(key)}]"
+
+
+def _glimpse(value: Any) -> str:
+    try:
+        text = repr(value) if type(value) is float else dumps(value)
+    except (TypeError, ValueError, RecursionError):
+        text = ""
+    if not text or type(value) not in JSON_NAMES:
+        return f"a value of type {type(value).__name__}"
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+class Shape:
+    """A schema and its converter. Values of the `plain` types need no call to the converter."""
+
+    def __init__(self, schema: dict[str, Any], convert: Converter, plain: Any = ()) -> None:
+        self.schema = schema
+        self.convert = convert
+        self.plain = frozenset(plain)
+
+    def plus(self, /, **keywords: Any) -> Shape:
+        return Shape({**self.schema, **keywords}, self.convert, self.plain)
+
+
+ANYTHING = Shape({}, lambda value, mode: value, JSON_NAMES)
+
+
+def other_form(value: Any, mode: Mode) -> Any:
+    """What a value may stand for: a result's JSON form, or the JSON inside an argument's text."""
+    output, lenient, memo = mode
+    if output and type(value) not in JSON_NAMES:
+        for base, exact in (str, str.__str__), (int, int.__int__), (float, float.__float__):
+            if isinstance(value, base):
+                return exact(value)  # type: ignore[arg-type]
+        try:
+            return natural(value)
+        except TypeError:
+            return value
+    if output or not lenient or type(value) is not str:
+        return value
+    # The members of a union must see one parse, or the memo would not know its parts again.
+    memo = {} if memo is None else memo
+    if value not in memo:
+        try:
+            parsed = loads((value.lower() if value in ("True", "False") else value).encode())
+        except ValueError:
+            return value
+        memo[value] = parsed
+    return value if type(memo[value]) is str else memo[value]
+
+
+def retry_or_refuse(convert: Converter, value: Any, mode: Mode, expected: str) -> Any:
+    """The last step of a converter that was given the wrong type."""
+    other = other_form(value, mode)
+    if other is value:
+        raise Invalid(((), expected, value))
+    return convert(other, mode)
+
+
+def _convert_integer(value: Any, mode: Mode) -> Any:
+    if type(value) is int or (type(value) is float and value.is_integer()):
+        return int(value)
+    return retry_or_refuse(_convert_integer, value, mode, "an integer")
+
+
+def _convert_number(value: Any, mode: Mode) -> Any:
+    if type(value) is float and math.isfinite(value):
+        return value
+    if type(value) is int:
+        return value if mode[0] or abs(value) > 1e308 else float(value)
+    return retry_or_refuse(_convert_number, value, mode, "a finite number")
+
+
+def _exact_shape(kind: type, expected: str) -> Shape:
+    def convert(value: Any, mode: Mode) -> Any:
+        return value if type(value) is kind else retry_or_refuse(convert, value, mode, expected)
+
+    return Shape({"type": JSON_NAMES[kind]}, convert, [kind])
+
+
+SCALAR_SHAPES: dict[type, Shape] = {
+    str: _exact_shape(str, "a string"),
+    bool: _exact_shape(bool, "true or false"),
+    type(None): _exact_shape(type(None), "null"),
+    int: Shape({"type": "integer"}, _convert_integer, [int]),
+    float: Shape({"type": "number"}, _convert_number),
+    object: ANYTHING,
+}
+
+
+def array_shape(items: Sequence[Shape], fixed: bool, make: Any = None) -> Shape:
+    """Any number of `items[0]`, or if `fixed` one of each. `make` turns the list into its type."""
+    schemas = [item.schema for item in items]
+    same = bool(items) and schemas.count(schemas[0]) == len(schemas)
+    schema: dict[str, Any] = {"type": "array", "items": schemas[0] if same else {}}
+    expected = f"an array of {len(items)} items" if fixed else "an array"
+    if fixed:
+        schema.update(minItems=len(items), maxItems=len(items))
+    if items and not same:
+        schema["prefixItems"] = schemas
+
+    def convert(value: Any, mode: Mode) -> Any:
+        if type(value) is not list or (fixed and len(value) != len(items)):
+            return retry_or_refuse(convert, value, mode, expected)
+        if fixed or not items[0].plain.issuperset(map(type, value)):
+            result: list[Any] = []
+            problems: list[Problem] = []
+            for item, shape in zip(value, items if fixed else [items[0]] * len(value)):
+                try:
+                    result.append(shape.convert(item, mode))
+                except Invalid as error:
+                    problems += error.under(len(result))
+                    result.append(None)
+                    if len(problems) >= _PROBLEMS_SHOWN:
+                        break
+            if problems:
+                raise Invalid(*problems)
+            value = result
+        try:
+            return make(value) if make else value
+        except TypeError:
+            raise Invalid(((), "items that a set can hold", value)) from None
+
+    return Shape(schema, convert)
+
+
+def object_shape(
+    members: dict[str, Shape],
+    required: list[str],
+    others: Shape | None = None,
+    drop_unknown: bool = False,
+    make: Any = None,
+    source: type | None = None,
+) -> Shape:
+    """An object with named members, and perhaps `others`.
+
+    `make` gets the checked members as keywords. A result of the class `source` is read by
+    attribute.
+    """
+    schema: dict[str, Any] = {"type": "object"}
+    if members or others is None:
+        schema["properties"] = {key: shape.schema for key, shape in members.items()}
+    if required:
+        schema["required"] = required
+    if others is not ANYTHING and (others or not drop_unknown):
+        schema["additionalProperties"] = others.schema if others else False
+    plain_of = {key: shape.plain for key, shape in members.items()}.get
+    other_plain = others.plain if others else ()
+    needed = frozenset(required)
+    full = -1 if others else len(members)
+    unknown = "unknown name; " + (
+        f"the valid names are {', '.join(members)}" if members else "none is expected"
+    )
+
+    def convert(value: Any, mode: Mode) -> Any:
+        if type(value) is not dict:
+            if type(value) is not source:
+                return retry_or_refuse(convert, value, mode, "an object")
+            value = {key: getattr(value, key) for key in members}
+        result = value
+        problems: Any = ()
+        for key, item in value.items():
+            if type(item) in plain_of(key, other_plain):
+                continue
+            shape = members.get(key, others)
+            try:
+                if shape is None:
+                    raise Invalid(((), unknown, ...))
+                converted = shape.convert(item, mode)
+                if converted is not item:
+                    result = dict(value) if result is value else result
+                    result[key] = converted
+            except Invalid as error:
+                # Models send null for "not given".
+                unset = item is None and key in members and key not in needed and not mode[0]
+                if mode[1] and (unset or (shape is None and drop_unknown)):
+                    result = dict(value) if result is value else result
+                    del result[key]
+                elif len(problems := (*problems, *error.under(key))) >= _PROBLEMS_SHOWN:
+                    break
+        if problems or (len(result) != full and not result.keys() >= needed):
+            missing = [
+                ((key,), "required, but missing", ...) for key in required if key not in value
+            ]
+            raise Invalid(*missing, *problems)
+        if make is None:
+            return result
+        try:
+            return make(**result)
+        except ValueError as error:  # the class's own checks, as in __post_init__
+            raise Invalid(((), str(error), ...)) from None
+
+    return Shape(schema, convert)
+
+
+def union_shape(options: list[Shape]) -> Shape:
+    plain = frozenset().union(*[option.plain for option in options])
+    schema = {"anyOf": [option.schema for option in options]}
+    if ANYTHING in options:
+        return ANYTHING
+    tried = [option for option in options if option is not SCALAR_SHAPES[type(None)]]
+    # An exact match wins: 5.0 stays a float in `int | float`.
+    order = {
+        kind: sorted(tried, key=lambda option: option.schema.get("type") != JSON_NAMES[kind])
+        for kind in (int, float)
+    }
+
+    def convert(value: Any, mode: Mode) -> Any:
+        if type(value) in plain:
+            return value
+        if len(tried) == 1:
+            return tried[0].convert(value, mode)
+        output, lenient, memo = mode
+        # Without the memo, members that share a recursive part would each check it again.
+        memo = {} if memo is None else memo
+        key = (convert, id(value), lenient)
+        if key not in memo:
+            for repair in (False, True)[: 1 + lenient]:
+                errors = []
+                for option in order.get(type(value), tried):
+                    try:
+                        result = option.convert(value, (output, repair, memo))
+                    except Invalid as error:
+                        errors.append(error.problems)
+                    else:
+                        memo[key] = result, (), value  # holding the value keeps its id unique
+                        return result
+            memo[key] = None, _nearest_miss(errors, value), value
+        result, problems, _ = memo[key]
+        if problems:
+            raise Invalid(*problems)
+        return result
+
+    return Shape(schema, convert, plain)
+
+
+def _nearest_miss(errors: list[tuple[Problem, ...]], value: Any) -> tuple[Problem, ...]:
+    """The problems of the member that came nearest, or else all that would have been accepted."""
+    near = [problems for problems in errors if problems[0][0] or problems[0][2] is ...]
+    if near:
+        return min(near, key=lambda found: (-min(len(path) for path, *_ in found), len(found)))
+    return (((), " or ".join(dict.fromkeys(problems[0][1] for problems in errors)), value),)

@@ -1,0 +1,415 @@
+"""From an annotation to its JSON Schema and its converter, built together so that they agree."""
+
+from __future__ import annotations
+
+import sys
+
+from ..wire.codec import encode, loads
+from .converters import (
+    ANYTHING,
+    READING,
+    SCALAR_SHAPES,
+    WRITING,
+    Invalid,
+    Shape,
+    array_shape,
+    object_shape,
+    retry_or_refuse,
+    union_shape,
+)
+from .docstring import split_docstring
+from .hints import (
+    UNANNOTATED,
+    Scope,
+    annotations_of,
+    is_subclass,
+    typing_form,
+    union_of,
+    with_arguments,
+)
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from .converters import Mode
+
+    # A parameter or field: its name, annotation, scope and default.
+    Member = tuple[str, Any, Scope, Any]
+
+__all__ = ["Invalid", "input_shape", "output_shape"]
+
+# In place of a default: there is none, or the member may be left out with none to show.
+NO_DEFAULT = object()
+UNSHOWN_DEFAULT = object()
+
+_WRAPPER_FORMS = ("Required", "NotRequired", "ReadOnly", "Final")
+_ABSTRACT_CONTAINERS = {
+    **dict.fromkeys(["Sequence", "MutableSequence", "Collection", "Iterable"], list),
+    **dict.fromkeys(["Set", "MutableSet"], set),
+    **dict.fromkeys(["Mapping", "MutableMapping"], dict),
+}
+
+
+def input_shape(annotation: Any) -> tuple[dict[str, Any], Callable[[Any], Any]]:
+    """The schema of a type, and a function from JSON to that type, which raises `Invalid`."""
+    builder = ShapeBuilder(output=False)
+    shape = builder.shape(annotation, Scope(None))
+    return builder.root_schema(shape), entry_point(shape, READING)
+
+
+def output_shape(
+    annotation: Any, scope: Scope | None = None
+) -> tuple[dict[str, Any], Callable[[Any], Any]]:
+    """The schema of a result, and a function that checks one and readies it for `dumps`.
+
+    Quoted names, as in `list["Row"]`, are looked up in `scope`, such as a Signature's.
+    """
+    builder = ShapeBuilder(output=True)
+    shape = builder.shape(annotation, scope or Scope(None))
+    return builder.root_schema(shape), entry_point(shape, WRITING)
+
+
+def entry_point(shape: Shape, mode: Mode) -> Callable[[Any], Any]:
+    plain, convert = shape.plain, shape.convert
+
+    def run(value: Any) -> Any:
+        try:
+            return value if type(value) in plain else convert(value, mode)
+        except RecursionError:
+            raise Invalid(((), "the value is nested too deeply", ...)) from None
+
+    return run
+
+
+class ShapeBuilder:
+    """Builds the shapes of one schema, and collects the `$defs` of its recursive types."""
+
+    def __init__(self, output: bool, ignore_unknown: bool = False, typed: bool = True) -> None:
+        self.typed = typed
+        self.output = output
+        self.drop_unknown = output or ignore_unknown
+        self.shapes: dict[Any, Shape] = {}
+        self.names: dict[Any, str] = {}
+        self.open: dict[Any, str] = {}
+        self.definitions: dict[str, Any] = {}
+
+    def root_schema(self, shape: Shape) -> dict[str, Any]:
+        schema = dict(shape.schema)
+        if "$ref" in schema:  # MCP wants to see "type": "object" at the root
+            schema = {**self.definitions[schema.pop("$ref").rpartition("/")[2]], **schema}
+        if "properties" in schema and not self.output:
+            members = schema["properties"].items()
+            schema["properties"] = {key: _without_null(member) for key, member in members}
+        if self.definitions:
+            schema["$defs"] = self.definitions
+        # Shapes share parts of their schemas, and the caller may change this one.
+        return dict(loads(encode(schema)))
+
+    def named(self, key: Any, name: str, build: Callable[[], Shape]) -> Shape:
+        """Build a type once. It is inlined, unless it turns out to contain itself."""
+        if key in self.open:
+            if key not in self.names:
+                name = "".join(c for c in self.open[key] if c.isalnum() and c.isascii()) or "Type"
+                while name in self.names.values():
+                    name += "_"
+                self.names[key] = name
+                self.shapes[key] = Shape(
+                    {"$ref": f"#/$defs/{name}"},
+                    lambda value, mode: self.shapes[key].convert(value, mode),
+                )
+        elif key not in self.shapes:
+            self.open[key] = name
+            shape = build()
+            del self.open[key]
+            if key in self.names:
+                self.definitions[self.names[key]] = shape.schema
+                self.shapes[key].convert = shape.convert
+            else:
+                self.shapes[key] = shape
+        return self.shapes[key]
+
+    def shape(self, hint: Any, scope: Scope) -> Shape:
+        if hint is None or (type(hint) is type and hint in SCALAR_SHAPES):
+            return SCALAR_SHAPES[hint or type(None)]
+        if (resolved := scope.resolve(hint)) is not hint:
+            if isinstance(resolved, type) and not hasattr(resolved, "__origin__"):
+                return self.shape(resolved, scope)
+            text = getattr(hint, "__forward_arg__", hint)  # an alias can contain itself by name
+            return self.named((text, scope.owner), text, lambda: self.shape(resolved, scope))
+        form = typing_form(hint)
+        origin = getattr(hint, "__origin__", hint)
+        arguments = getattr(hint, "__args__", ())
+        if form == "Any" or hint is UNANNOTATED:
+            return ANYTHING
+        if form == "Annotated":
+            from .fields import Notes
+
+            return self._noted(origin, Notes(hint.__metadata__), scope)
+        if form == "Union":
+            return self._union(arguments, scope)
+        if form == "Literal":
+            from .scalars import choice_shape
+
+            if None in arguments:
+                rest = [item for item in arguments if item is not None]
+                return self._union([origin[tuple(rest)], None] if rest else [None], scope)
+            return choice_shape(list(arguments))
+        if form == "TypeAliasType":
+            inner = Scope(origin)
+            value = with_arguments(inner.resolve(origin.__value__), hint)
+            return self.named(hint, origin.__name__, lambda: self.shape(value, inner))
+        if form == "TypeVar":
+            return self._union(hint.__constraints__ or [hint.__bound__ or object], scope)
+        if form == "NewType":
+            return self.shape(hint.__supertype__, scope)
+        if form == "LiteralString":
+            return SCALAR_SHAPES[str]
+        if form in _WRAPPER_FORMS and arguments:
+            return self.shape(arguments[0], scope)
+        if isinstance(origin, type) and (shape := self._class(origin, hint, scope)):
+            return shape
+        raise TypeError(f"{hint!r} cannot be expressed in JSON Schema")
+
+    def _pydantic(self, hint: Any) -> Shape:
+        from .models import pydantic_shape
+
+        return pydantic_shape(self, hint)
+
+    def _noted(self, hint: Any, notes: Any, scope: Scope) -> Shape:
+        if notes.for_pydantic:
+            marked = sys.modules["typing"].Annotated[(scope.resolve(hint), *notes.for_pydantic)]
+            shape = self._pydantic(marked)
+        else:
+            shape = self.shape(hint, scope)
+        noted: Shape = notes.applied_to(shape)
+        return noted
+
+    def _union(self, members: Any, scope: Scope) -> Shape:
+        members = list(members)
+        while nested := [item for item in members if typing_form(item) == "Union"]:
+            at = members.index(nested[0])
+            members[at : at + 1] = nested[0].__args__
+        models = [item for item in members if hasattr(item, "__pydantic_validator__")]
+        options = []
+        if len(models) > 1:  # a model ignores unknown keys, so only pydantic can tell the best fit
+            options.append(self._pydantic(union_of(*models)))
+            members = [item for item in members if item not in models]
+        options += [self.shape(member, scope) for member in members]
+        return options[0] if len(options) == 1 else union_shape(options)
+
+    def _class(self, cls: Any, hint: Any, scope: Scope) -> Shape | None:
+        arguments = getattr(hint, "__args__", ())
+        if cls.__module__ == "collections.abc":
+            cls = _ABSTRACT_CONTAINERS.get(cls.__name__, cls)
+        make = None if self.output or cls is list else cls
+        if cls is dict:
+            return self._mapping(*[self.shape(item, scope) for item in arguments or [object] * 2])
+        if cls is tuple and ... not in arguments and hasattr(hint, "__args__"):
+            items = [self.shape(item, scope) for item in arguments if item != ()]
+            return array_shape(items, True, make)
+        if cls in (list, tuple, set, frozenset) or is_subclass(cls, "collections", "deque"):
+            shape = array_shape([self.shape((*arguments, object)[0], scope)], False, make)
+            if make in (set, frozenset):
+                shape.schema["uniqueItems"] = True
+            return shape
+        if hasattr(cls, "__get_pydantic_core_schema__") or hasattr(cls, "__pydantic_validator__"):
+            return self._pydantic(hint)
+        if any(hasattr(cls, mark) for mark in ("__dataclass_fields__", "__total__", "_fields")):
+            return self.named(hint, cls.__name__, lambda: self._record(cls, hint))
+        from .scalars import choice_shape, text_shape
+
+        if is_subclass(cls, "enum", "Enum"):
+            return choice_shape(list(cls))
+        return text_shape(cls, self.output)
+
+    def _mapping(self, keys: Shape, values: Shape) -> Shape:
+        shape = object_shape({}, [], values)
+        if keys in (ANYTHING, SCALAR_SHAPES[str]):
+            return shape
+        if keys.schema.get("type") == "string":
+            names = keys.schema
+        elif "enum" in keys.schema and keys.schema.get("type") == "integer":
+            names = {"enum": [str(item) for item in keys.schema["enum"]]}
+        elif keys is SCALAR_SHAPES[int]:
+            names = {"pattern": "^(0|-?[1-9][0-9]*)$"}
+        else:
+            raise TypeError("the keys of a dict must be strings or integers in JSON")
+
+        def convert(value: Any, mode: Mode) -> Any:
+            if type(value) is not dict:
+                return retry_or_refuse(convert, value, mode, "an object")
+            result = {}
+            for key, item in shape.convert(value, mode).items():
+                try:
+                    converted = keys.convert(key, WRITING if self.output else READING)
+                except Invalid as error:
+                    raise Invalid(((key,), f"as a key: {error}", ...)) from None
+                result[str(converted) if self.output else converted] = item
+            if len(result) < len(value):
+                raise Invalid(((), "two keys have the same meaning", ...))
+            return result
+
+        return Shape({**shape.schema, "propertyNames": names}, convert)
+
+    def _record(self, cls: Any, hint: Any) -> Shape:
+        """A dataclass, a TypedDict or a NamedTuple."""
+        is_dataclass = hasattr(cls, "__dataclass_fields__")
+        found = _dataclass_members(cls, self.output) if is_dataclass else _declared_members(cls)
+        members = [
+            (name, with_arguments(item, hint), at, default) for name, item, at, default in found
+        ]
+        make = None if self.output or issubclass(cls, dict) else cls
+        if issubclass(cls, tuple):
+            items = [self.shape(item, scope) for _, item, scope, _ in members]
+            return array_shape(items, True, make and make._make)
+        docstring = cls.__doc__ or ""
+        generated = docstring.startswith((f"{cls.__name__}(", "dict()"))
+        text, described = split_docstring("" if generated else docstring)
+        shape = self.members_shape(members, described, make=make, owner=cls)
+        if text:
+            shape.schema["description"] = text
+        return shape
+
+    def members_shape(
+        self,
+        members: list[Any],
+        described: dict[str, str],
+        others: Shape | None = None,
+        make: Any = None,
+        owner: Any = None,
+    ) -> Shape:
+        """The parameters of a function, or the fields of the class `owner`."""
+        shapes, required = {}, []
+        renamed: dict[str, str] = {}
+        factories: dict[str, Callable[[], Any]] = {}
+        for name, hint, scope, default in members:
+            try:
+                shape, default, factory, alias = self._member(
+                    hint, scope, default, described.get(name)
+                )
+            except (TypeError, ValueError) as error:
+                place = f"field {owner.__name__}.{name}" if owner else f"parameter {name!r}"
+                raise TypeError(f"{place}: {error}") from None
+            key = name if self.output else alias or name
+            shapes[key] = shape if self.output else _with_default(shape, default)
+            if default is NO_DEFAULT:
+                required.append(key)
+            if key != name:
+                renamed[key] = name
+            if factory and not self.output:
+                factories[name] = factory
+        if renamed or factories:
+            make = _completing(make or dict, renamed, factories)
+        source = owner if self.output else None
+        return object_shape(shapes, required, others, self.drop_unknown, make, source)
+
+    def _member(
+        self, hint: Any, scope: Scope, default: Any, text: str | None
+    ) -> tuple[Shape, Any, Any, str | None]:
+        """A member's shape, default, maker of a default that Python would not supply, and alias."""
+        markers: list[Any] = []
+        hint = scope.resolve(hint)
+        while type(hint) is not type and (form := typing_form(hint)):
+            if form == "Annotated":
+                hint, markers = hint.__origin__, [*hint.__metadata__, *markers]
+            elif form in _WRAPPER_FORMS and hasattr(hint, "__args__"):
+                # A TypedDict cannot see these for itself when its annotations are text.
+                default = {"Required": NO_DEFAULT, "NotRequired": UNSHOWN_DEFAULT}.get(
+                    form, default
+                )
+                hint = hint.__args__[0]
+            else:
+                break
+        if is_field(default):
+            markers, default = [*markers, default], NO_DEFAULT
+        if not markers:
+            shape = self.shape(hint, scope)
+            return shape.plus(description=text) if text else shape, default, None, None
+        from .fields import Notes
+
+        notes = Notes([text, *markers])
+        factory = None
+        if (
+            default is NO_DEFAULT
+            and not self.output
+            and (notes.factory or notes.default is not ...)
+        ):
+            default = UNSHOWN_DEFAULT if notes.default is ... else notes.default
+            factory = notes.factory or (lambda: notes.default)
+        if not self.typed:
+            return ANYTHING, default, factory, None
+        return self._noted(hint, notes, scope), default, factory, notes.alias
+
+
+def is_field(default: Any) -> bool:
+    kind = type(default)
+    return kind.__name__ == "FieldSettings" or is_subclass(kind, "pydantic.fields", "FieldInfo")
+
+
+def _completing(make: Any, renamed: dict[str, str], factories: dict[str, Any]) -> Any:
+    def complete(**given: Any) -> Any:
+        given = {renamed.get(key, key): item for key, item in given.items()}
+        missing = {name: factory() for name, factory in factories.items() if name not in given}
+        return make(**given, **missing)
+
+    return complete
+
+
+def _with_default(shape: Shape, default: Any) -> Shape:
+    """Show the default, unless it has no JSON form that fits, as with a sentinel."""
+    if default is NO_DEFAULT or default is UNSHOWN_DEFAULT:
+        return shape
+    try:
+        written = loads(encode(default))
+        shape.convert(written, (False, False, None))
+    except Exception:
+        return shape
+    return shape.plus(default=written) if written is not None or default is None else shape
+
+
+def _without_null(schema: dict[str, Any]) -> dict[str, Any]:
+    """`x: str | None = None` is only an optional string: some LLM APIs refuse a null type."""
+    if schema.get("default", ...) is not None:
+        return schema
+    rest = {word: item for word, item in schema.items() if word not in ("default", "anyOf")}
+    options = [item for item in schema.get("anyOf", ()) if item != {"type": "null"}]
+    return {"anyOf": options, **rest} if options[1:] else {**(options or [{}])[0], **rest}
+
+
+def _dataclass_members(cls: Any, output: bool) -> list[Member]:
+    import dataclasses
+
+    members = []
+    stored = dataclasses.fields(cls)
+    for name, field in cls.__dataclass_fields__.items():
+        bases = [base for base in cls.__mro__ if hasattr(base, "__dataclass_fields__")]
+        scope = Scope([b for b in bases if b.__dataclass_fields__.get(name) is field][-1])
+        is_init_var = field._field_type.name == "_FIELD_INITVAR"
+        if (field in stored) if output else (field.init and (field in stored or is_init_var)):
+            hint = scope.resolve(field.type)
+            default = NO_DEFAULT if field.default is dataclasses.MISSING else field.default
+            if field.default_factory is not dataclasses.MISSING:
+                default = UNSHOWN_DEFAULT
+            if output and not is_field(default):
+                default = NO_DEFAULT  # an instance has every field
+            members.append(
+                (name, getattr(hint, "type", object) if is_init_var else hint, scope, default)
+            )
+    return members
+
+
+def _declared_members(cls: Any) -> list[Member]:
+    scope = Scope(cls)
+    hints = annotations_of(next((base for base in cls.__mro__ if "_fields" in vars(base)), cls))
+    optional = getattr(cls, "__optional_keys__", ())
+    return [
+        (
+            name,
+            scope.resolve(hints.get(name, object)),
+            scope,
+            UNSHOWN_DEFAULT if name in optional else NO_DEFAULT,
+        )
+        for name in getattr(cls, "_fields", hints)
+    ]
