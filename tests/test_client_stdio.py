@@ -171,6 +171,25 @@ def test_a_slow_start_is_not_mistaken_for_silence():
     assert versions == ["2026-07-28"] * 2 + ["2025-11-25"] * 3
 
 
+def test_a_hasty_call_does_not_fail_the_others_while_connecting():
+    started = threading.Event()
+    client = Client(scripted(start="time.sleep(0.3)"), trace=lambda *entry: started.set())
+    with contextlib.closing(client), concurrent.futures.ThreadPoolExecutor(1) as pool:
+        hasty = pool.submit(run, client, "say(1)", timeout=0.05)
+        assert started.wait(20) and run(client, "say(2)") == 2
+        assert hasty.exception().code == REQUEST_TIMEOUT
+
+
+def test_failed_starts_back_off():
+    with contextlib.closing(Client(["no-such-program"])) as client:
+        tries, end = 0, time.monotonic() + 0.2
+        while time.monotonic() < end:
+            tries += 1
+            with fails(CONNECTION_FAILED):
+                client.list_tools()
+    assert tries <= 4
+
+
 def test_no_common_version():
     with fails(BAD_REPLY, "2099-01-01"), Client(scripted("offers 2099-01-01")):
         pass
@@ -260,8 +279,8 @@ def test_a_server_that_stops_reading_is_timed_out_and_killed():
     assert not is_running(pid)
 
 
-def test_a_half_written_request_is_finished_and_an_unwritten_one_is_dropped(make):
-    with make(scripted()) as client:
+def test_a_half_written_request_is_finished_and_an_unwritten_one_is_dropped():
+    with Client(scripted()) as client:
         run(client, "say(0); time.sleep(0.4)")
         for code in ("#" * 2**20, "never = 1"):
             with fails(REQUEST_TIMEOUT):
@@ -282,13 +301,13 @@ def test_a_time_out_cancels_and_the_late_reply_goes_to_nobody(make, era):
         )
 
 
-def test_progress_renews_the_time_out(make):
+def test_progress_renews_the_time_out():
     code = """
 for n in range(7):
     time.sleep(0.05)
     send(method="notifications/progress", params={**params["_meta"], "progress": n})
 say("done")"""
-    with make(scripted()) as client:
+    with Client(scripted()) as client:
         assert run(client, code, timeout=0.3) == "done"
 
 
@@ -378,8 +397,8 @@ def test_endless_input_rounds_end():
             run(client, "params.pop('inputResponses', 0)" + ELICIT["modern"])
 
 
-def test_an_idle_client_answers_requests(make):
-    with make(scripted("legacy")) as client:
+def test_an_idle_client_answers_requests():
+    with Client(scripted("legacy")) as client:
         run(client, "say(0); time.sleep(0.05); got = [ask(m, {}) for m in ('ping', 'roots/list')]")
         time.sleep(0.4)
         ping, roots = run(client, "say(got)")

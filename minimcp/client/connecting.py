@@ -12,7 +12,15 @@ from .link import ClientCall, InProcessLink, object_at
 from .listening import NoticeStream, changing_lists
 from .results import ServerInfo
 from .session import ClientSession
-from .waiting import BAD_REPLY, BAD_USAGE, CONNECTION_FAILED, LOCAL_CODES, Waiter, run_blocking
+from .waiting import (
+    BAD_REPLY,
+    BAD_USAGE,
+    CONNECTION_FAILED,
+    LOCAL_CODES,
+    REQUEST_TIMEOUT,
+    Waiter,
+    run_blocking,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -70,8 +78,9 @@ class Connector(ClientSession):
 
     async def _enter_gate(self, loop: Any, timeout: float) -> None:
         """Threads and tasks share this lock, and it is seldom wanted, so they poll it."""
-        nap, failure = Waiter("connect", math.inf, loop), self._failure
-        not_before = min(self._not_before, time.monotonic() + timeout)
+        # Whoever holds it is bound by the usual time-out, but may be waiting for a login.
+        nap = Waiter("connect", timeout if timeout < self._timeout else math.inf, loop)
+        failure, not_before = self._failure, min(self._not_before, time.monotonic() + timeout / 2)
         while True:
             if self._closed.is_set():
                 raise MCPError(BAD_USAGE, "The client is closed")
@@ -104,6 +113,8 @@ class Connector(ClientSession):
                 self._catch_up(link)
             return link
         except MCPError as error:
+            if error.code == REQUEST_TIMEOUT and timeout < self._timeout:
+                raise  # One hasty caller's failure is not the others'.
             self._failure, self._back_off = error, min(self._back_off * 2 + 0.05, 5.0)
             self._not_before = time.monotonic() + self._back_off
             raise
@@ -194,7 +205,7 @@ class Connector(ClientSession):
             await self._request(
                 "resources/" + ("subscribe" if wanted else "unsubscribe"), {"uri": uri}
             )
-        await self._enter_gate(loop, 0)
+        await self._enter_gate(loop, self._timeout)
         try:
             uris = [other for other in self._uris if other != uri] + [uri] * wanted
             old, new = link.listener, None
