@@ -25,6 +25,8 @@ PUBLIC_NAMES = {
     " REQUEST_TIMEOUT",
     "client.oauth": "OAuth",
     "client.oauth_storage": "FileTokenStorage",
+    "host.hub": "Hub",
+    "host.toolloop": "run_tool_loop",
 }
 __all__ = " ".join(PUBLIC_NAMES.values()).split()
 
