@@ -1,0 +1,276 @@
+"""The adapters and the tool loop, against a scripted endpoint."""
+
+import asyncio
+import http.server
+import json
+import threading
+
+import pytest
+from test_host_hub import Scripted
+
+from minimcp import Audio, CallToolResult, Hub, Image, MCPError, MCPServer, run_tool_loop
+
+QUESTION = {"role": "user", "content": "Go"}
+PICTURE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,cG5n"}}
+PICTURE_TEXT = '{"type":"image","mimeType":"image/png"}'
+
+
+@pytest.fixture
+def server():
+    server, together = MCPServer("tools"), threading.Barrier(2, timeout=20)
+
+    @server.tool()
+    def add(a: int, b: int) -> int:
+        """Add two numbers."""
+        return a + b
+
+    @server.tool()
+    def meet(config: str) -> str:
+        together.wait()
+        return config
+
+    @server.tool()
+    def draw() -> Image:
+        return Image(data=b"png")
+
+    return server
+
+
+@pytest.fixture
+def hub(server):
+    with Hub({"tools": server}) as hub:
+        yield hub
+
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.seen.append(body)
+        self.server.head = self.path, self.headers["Authorization"]
+        status, reply = self.server.script.pop(0)
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps(reply).encode())
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def endpoint():
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as endpoint:
+        endpoint.seen, endpoint.url = [], f"http://127.0.0.1:{endpoint.server_port}"
+        threading.Thread(target=endpoint.serve_forever, args=(0.01,), daemon=True).start()
+        yield endpoint
+        endpoint.shutdown()
+
+
+def calling(*calls):
+    functions = [{"name": name, "arguments": arguments} for name, arguments in calls]
+    made = [{"id": f"c{n}", "type": "function", "function": it} for n, it in enumerate(functions)]
+    return {"role": "assistant", "content": None, "tool_calls": made}
+
+
+def completion(message):
+    return 200, {"choices": [{"index": 0, "message": message}]}
+
+
+DONE = completion({"role": "assistant", "content": "Done", "tool_calls": [], "refusal": None})
+
+
+def loop(hub, endpoint, *script, **options):
+    endpoint.script = list(script)
+    return run_tool_loop(hub, [QUESTION], base_url=endpoint.url + "/v1/", model="m", **options)
+
+
+def test_the_loop_runs_calls_side_by_side_and_returns_everything(hub, endpoint):
+    told, message = [], calling(("meet", '{"config": "é"}'), ("meet", '{"config": "b"}'))
+    options = {"api_key": "k", "on_message": told.append, "temperature": 0}
+    transcript = loop(hub, endpoint, completion(message), DONE, **options)
+    assert transcript[2:] == [
+        {"role": "tool", "tool_call_id": "c0", "content": "é"},
+        {"role": "tool", "tool_call_id": "c1", "content": "b"},
+        {"role": "assistant", "content": "Done"},
+    ]
+    assert transcript == [QUESTION, *told]
+    sent = {"model": "m", "messages": transcript[:-1], "temperature": 0}
+    assert endpoint.seen[1] == {**sent, "tools": hub.openai_tools()}
+    assert endpoint.head == ("/v1/chat/completions", "Bearer k")
+
+
+@pytest.mark.parametrize(
+    "name, arguments, said, resent",
+    [
+        ("ad", "{}", "Error: There is no tool 'ad'. Nearest: ['add'", {}),
+        ("add", '{"a": 1,', 'They were: {"a": 1,', {}),
+        ("add", "[1, 2]", "Error: The arguments must be one JSON object", {}),
+        ("add", '{"a": "x", "b": 1}', "a: expected", {"a": "x", "b": 1}),
+        ("add", {"a": 40, "b": 2}, "42", {"a": 40, "b": 2}),
+        ("add", "", "Error: ", {}),
+        (None, None, "Error: There is no tool", {}),
+    ],
+)
+def test_a_models_slip_becomes_a_result(hub, endpoint, name, arguments, said, resent):
+    message = calling((name, arguments))
+    del message["tool_calls"][0]["id"]
+    assert loop(hub, endpoint, completion(message), DONE)[-1]["content"] == "Done"
+    _, asked, result = endpoint.seen[1]["messages"]
+    assert said in result["content"]
+    assert result["tool_call_id"] == asked["tool_calls"][0]["id"] != ""
+    assert json.loads(asked["tool_calls"][0]["function"]["arguments"]) == resent
+
+
+def test_the_cap_on_rounds_leaves_every_call_answered(hub, endpoint):
+    again = completion(calling(("add", '{"a": 1, "b": 1}')))
+    transcript = loop(hub, endpoint, again, again, again, max_rounds=2)
+    assert [message["role"] for message in transcript] == ["user", *["assistant", "tool"] * 2]
+
+
+def test_a_model_that_refuses_images_goes_on_without_them(hub, endpoint):
+    transcript = loop(hub, endpoint, completion(calling(("draw", "{}"))), (500, "no images"), DONE)
+    assert endpoint.seen[1]["messages"][-1] == {"role": "user", "content": [PICTURE]}
+    assert [message["content"] for message in transcript[2:]] == [PICTURE_TEXT, "Done"]
+
+
+@pytest.mark.parametrize("failure", [(401, {"error": "bad key"}), (200, {"choices": "bad key"})])
+def test_an_endpoints_failure_keeps_the_transcript(hub, endpoint, failure):
+    with pytest.raises(MCPError, match=f"HTTP {failure[0]}.*bad key") as raised:
+        loop(hub, endpoint, completion(calling(("add", '{"a": 1, "b": 1}'))), failure)
+    assert raised.value.data["transcript"][-1]["content"] == "2"
+
+
+def test_no_empty_list_of_tools_is_sent(endpoint):
+    loop(Hub({}), endpoint, DONE)
+    assert endpoint.seen == [{"model": "m", "messages": [QUESTION]}]
+
+
+def test_approvals_come_in_order_on_the_callers_thread(server):
+    asked = []
+
+    def approve(name, arguments):
+        asked.append((arguments["a"], threading.current_thread()))
+        return arguments["a"] == 2
+
+    with Hub({"tools": server}, approve=approve) as hub:
+        results = hub.openai_results(calling(*[("add", {"a": a, "b": 1}) for a in (1, 2)]))
+    assert [it["content"] for it in results] == [
+        "Error: The user did not allow this call of add.",
+        "3",
+    ]
+    assert asked == [(a, threading.current_thread()) for a in (1, 2)]
+
+
+@pytest.mark.parametrize(
+    "result, text",
+    [
+        ({"content": [{"type": "text", "text": " "}]}, "(no output)"),
+        ({"content": [], "structuredContent": {"a": "é"}}, '{"a":"é"}'),
+        ({"content": [Audio(data=b"a")]}, '{"type":"audio","mimeType":"audio/wav"}'),
+        ({"content": [Image(data=b"a", format="svg")]}, PICTURE_TEXT.replace("png", "svg+xml")),
+        ({"content": [Image(data=b"a")], "isError": True}, f"Error: {PICTURE_TEXT}"),
+        ({"content": [{"type": "resource", "resource": {"uri": "a:b", "text": "in"}}]}, "in"),
+        (
+            {"content": [{"type": "resource_link", "uri": "a:b", "name": "n"}]},
+            '{"type":"resource_link","uri":"a:b","name":"n"}',
+        ),
+    ],
+)
+def test_what_a_model_cannot_take_becomes_text(server, hub, result, text):
+    server.add_tool(lambda: CallToolResult(result), name="odd")
+    call = {"type": "tool_use", "id": "1", "name": "odd", "input": {}}
+    [answer] = hub.anthropic_results({"content": [call]})[0]["content"]
+    assert answer["content"] == [{"type": "text", "text": text}]
+
+
+def test_schemas_that_an_api_would_refuse_are_mended():
+    schema = {
+        "$defs": {"b": {"properties": {"kind": {"const": "b"}}, "allOf": [{"$ref": "#/$defs/b"}]}},
+        "properties": {"rows": {"type": "array"}},
+        "required": ["rows"],
+        "oneOf": [{"properties": {"kind": {"const": "a"}}}, {"$ref": "#/$defs/b"}],
+        "not": {"required": ["x"]},
+    }
+    with Hub({"a": Scripted("a", "bare", {"name": "union", "inputSchema": schema})}) as hub:
+        bare, union = (tool["input_schema"] for tool in hub.anthropic_tools())
+        assert hub.list_tools()[1].input_schema == schema
+    assert bare == {"type": "object", "properties": {}}
+    assert set(union) == {"type", "properties", "required", "$defs"}
+    assert union["properties"] == {
+        "rows": {"type": "array", "items": {}},
+        "kind": {"anyOf": [{"const": "a"}, {"const": "b"}]},
+    }
+
+
+def assert_fits(kind, value):
+    """The packages send whatever they are given, so their types are checked here."""
+    import pydantic
+
+    adapter = pydantic.TypeAdapter(kind)
+    assert json.loads(adapter.dump_json(adapter.validate_python(value), warnings=False)) == value
+
+
+@pytest.mark.peers
+def test_with_the_openai_package(hub, endpoint):
+    import openai
+    from openai.types import chat
+
+    endpoint.script = [completion(calling(("draw", "{}"), ("add", '{"a": 1, "b": 2}'))), DONE]
+    messages = [QUESTION]
+    with openai.OpenAI(base_url=endpoint.url, api_key="k") as api:
+        while True:
+            reply = api.chat.completions.create(
+                model="m", messages=messages, tools=hub.openai_tools()
+            )
+            if not (results := hub.openai_results(reply.choices[0].message)):
+                break
+            messages += [reply.choices[0].message, *results]
+    drawn, added, shown = endpoint.seen[1]["messages"][2:]
+    assert [drawn["content"], added["content"], shown["content"]] == [PICTURE_TEXT, "3", [PICTURE]]
+    assert_fits(list[chat.ChatCompletionFunctionToolParam], endpoint.seen[1]["tools"])
+    assert_fits(list[chat.ChatCompletionToolMessageParam], [drawn, added])
+    assert_fits(chat.ChatCompletionContentPartImageParam, shown["content"][0])
+
+
+@pytest.mark.peers
+def test_with_the_anthropic_package(hub, endpoint):
+    import anthropic
+
+    calls = [{"type": "tool_use", "id": it, "name": it, "input": {}} for it in ("draw", "add")]
+    turns = [[{"type": "text", "text": "Well"}, *calls], [{"type": "text", "text": "Done"}]]
+    endpoint.script = [(200, {"type": "message", "role": "assistant", "content": t}) for t in turns]
+    messages = [QUESTION]
+    with anthropic.Anthropic(base_url=endpoint.url, api_key="k") as api:
+        while True:
+            reply = api.messages.create(
+                model="m", max_tokens=9, messages=messages, tools=hub.anthropic_tools()
+            )
+            if not (results := hub.anthropic_results(reply)):
+                break
+            messages += [{"role": "assistant", "content": reply.content}, *results]
+    drawn, added = endpoint.seen[1]["messages"][2]["content"]
+    assert (drawn["tool_use_id"], drawn["is_error"], added["is_error"]) == ("draw", False, True)
+    assert drawn["content"][1]["source"]["data"] == "cG5n"
+    assert_fits(list[anthropic.types.ToolParam], endpoint.seen[1]["tools"])
+    assert_fits(anthropic.types.ImageBlockParam, drawn["content"][1])
+    assert_fits(anthropic.types.ToolResultBlockParam, added)
+
+
+@pytest.mark.peers
+def test_with_langchain(hub):
+    from langchain_core.utils.function_calling import convert_to_openai_tool
+
+    def call(**arguments):
+        return {"type": "tool_call", "id": "1", "name": "any", "args": arguments}
+
+    async def both():
+        return await asyncio.gather(meet.ainvoke({"config": "a"}), meet.ainvoke({"config": "b"}))
+
+    tools = {tool.name: tool for tool in hub.langchain_tools()}
+    add, meet, draw = tools["add"], tools["meet"], tools["draw"]
+    assert convert_to_openai_tool(add) in hub.openai_tools()
+    assert add.invoke(call(a=1, b=2)).content == "3"
+    assert add.invoke(call(a=1, self=2)).status == "error"
+    assert asyncio.run(both()) == ["a", "b"]
+    image = {"type": "image", "mime_type": "image/png", "base64": "cG5n"}
+    assert draw.invoke(call()).content_blocks[1] == image
