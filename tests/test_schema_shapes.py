@@ -30,9 +30,9 @@ import pydantic
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from typing_extensions import NotRequired, TypedDict
+from typing_extensions import NotRequired, Self, TypedDict
 
-from minimcp.schema.fields import Field
+from minimcp import Field
 from minimcp.schema.shapes import Invalid, input_shape, output_shape
 from minimcp.schema.signature import Signature
 from minimcp.wire.codec import encode, loads
@@ -121,6 +121,21 @@ class Named(pydantic.BaseModel):
     name: str
 
 
+class Cat(pydantic.BaseModel):
+    kind: Literal["cat"]
+    lives: int
+
+
+class Dog(pydantic.BaseModel):
+    kind: Literal["dog"]
+
+
+@dataclass
+class Link:
+    next: Optional[Self] = None
+
+
+Pet = Annotated[Union[Cat, Dog], pydantic.Field(discriminator="kind")]
 INT, TEXT, NULL = {"type": "integer"}, {"type": "string"}, {"type": "null"}
 ID = uuid.UUID(int=1)
 
@@ -203,6 +218,9 @@ def test_schemas(hint, schema):
         (pydantic.HttpUrl, "http://a.example/", pydantic.HttpUrl("http://a.example/")),
         (Person, '{"age": "3", "addresses": null}', Person(age=3)),
         (Person, {"age": 1, "addresses": [{"zip": "2"}]}, Person(age=1, addresses=[{"zip": 2}])),
+        (Pet, {"kind": "cat", "lives": "9"}, Cat(kind="cat", lives=9)),
+        (pydantic.JsonValue, ["1"], ["1"]),
+        (Link, {"next": {}}, Link(Link())),
         (Union[Address, Named], {"name": "n"}, Named(name="n")),
     ],
 )
@@ -258,6 +276,26 @@ def test_refused(hint, value, message):
         input_shape(hint)[1](value)
 
 
+@pytest.mark.parametrize("build", [input_shape, output_shape])
+@pytest.mark.parametrize(
+    "odd",
+    [{"x": 2, "y": 0.5}, {"x": 2, "y": 1}, {"x": 2}, {"x": 13, "y": 0.5}, {"x": True, "y": 0.5}]
+    + [{"x": 2, "y": math.inf}, {"x": 2, "q": 0.5}, {"x": 2, "y": 0.5, "q": 1}]
+    + [[1, 2], Point(2), Point("1")],
+)
+@pytest.mark.parametrize("usual", [{"x": 1, "y": 0.5}, Point(1)])
+def test_long_lists_follow_the_same_rules(build, odd, usual):
+    rows = [usual] * 20 + [odd]
+    whole, each = build(list[Point])[1], build(Point)[1]
+    try:
+        expected = [each(row) for row in rows]
+    except Invalid:
+        with pytest.raises(Invalid, match=r"^\[(0|20)\]"):
+            whole(rows)
+    else:
+        assert same(whole(rows), expected)
+
+
 def test_errors_are_few_and_short():
     with pytest.raises(Invalid) as caught:
         input_shape(list[Row])[1]([{"n": "x" * 10_000, "y" * 10_000: 1}] * 1000)
@@ -267,7 +305,8 @@ def test_errors_are_few_and_short():
 @pytest.mark.parametrize(
     "hint",
     [Callable[[], int], type[int], complex, dict[Point, int], Box[complex], "Missing", 5]
-    + [Annotated[str, Field(ge=1)], Annotated[int, at.Predicate(bool)], enum.Enum],
+    + [Annotated[str, Field(ge=1)], Annotated[int, at.Predicate(bool)], enum.Enum]
+    + [Annotated[str, Field(pattern="(")]],
 )
 def test_cannot_be_expressed(hint):
     for build in input_shape, output_shape:

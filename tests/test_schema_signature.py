@@ -11,8 +11,8 @@ from typing import Annotated, Optional
 import pytest
 from support import ROOT
 
+from minimcp import Field
 from minimcp.schema.docstring import split_docstring
-from minimcp.schema.fields import Field
 from minimcp.schema.shapes import Invalid
 from minimcp.schema.signature import UNANNOTATED, Signature
 

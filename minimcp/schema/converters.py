@@ -78,10 +78,19 @@ def _glimpse(value: Any) -> str:
 class Shape:
     """A schema and its converter. Values of the `plain` types need no call to the converter."""
 
+    # Converts a long list at once if that is simple, and otherwise gives None.
+    convert_table: Callable[[list[Any]], list[Any] | None] | None = None
+
     def __init__(self, schema: dict[str, Any], convert: Converter, plain: Any = ()) -> None:
         self.schema = schema
         self.convert = convert
         self.plain = frozenset(plain)
+
+    def all_plain(self, values: list[Any]) -> bool:
+        """Whether all of these are sure to pass unchanged, found without a call for each."""
+        if self.convert is _convert_number:
+            return {float}.issuperset(map(type, values)) and math.isfinite(sum(values))
+        return self.plain.issuperset(map(type, values))
 
     def plus(self, /, **keywords: Any) -> Shape:
         return Shape({**self.schema, **keywords}, self.convert, self.plain)
@@ -163,11 +172,14 @@ def array_shape(items: Sequence[Shape], fixed: bool, make: Any = None) -> Shape:
         schema.update(minItems=len(items), maxItems=len(items))
     if items and not same:
         schema["prefixItems"] = schemas
+    at_once = None if fixed else items[0].convert_table
 
     def convert(value: Any, mode: Mode) -> Any:
         if type(value) is not list or (fixed and len(value) != len(items)):
             return retry_or_refuse(convert, value, mode, expected)
-        if fixed or not items[0].plain.issuperset(map(type, value)):
+        if at_once and len(value) > 8 and (table := at_once(value)):
+            value = table
+        elif fixed or not items[0].all_plain(value):
             result: list[Any] = []
             problems: list[Problem] = []
             for item, shape in zip(value, items if fixed else [items[0]] * len(value)):
@@ -255,7 +267,21 @@ def object_shape(
         except ValueError as error:  # the class's own checks, as in __post_init__
             raise Invalid(((), str(error), ...)) from None
 
-    return Shape(schema, convert)
+    def convert_table(rows: list[Any]) -> list[Any] | None:
+        """Complete rows of plain values are checked by column, which keeps the loops in C."""
+        try:
+            if {source}.issuperset(map(type, rows)):
+                rows = list(map(vars, rows))
+            if {dict}.issuperset(map(type, rows)) and sum(map(len, rows)) == full * len(rows):
+                if all(members[key].all_plain([row[key] for row in rows]) for key in members):
+                    return [make(**row) for row in rows] if make else rows
+        except (KeyError, TypeError, ValueError):
+            pass  # `convert` goes through the rows and says what is wrong where
+        return None
+
+    shape = Shape(schema, convert)
+    shape.convert_table = convert_table
+    return shape
 
 
 def union_shape(options: list[Shape]) -> Shape:

@@ -14,6 +14,9 @@ class _Unannotated:
 
 
 UNANNOTATED: Any = _Unannotated
+# In place of a default: there is none, or the member may be left out with none to show.
+NO_DEFAULT = object()
+UNSHOWN_DEFAULT = object()
 
 
 class _UnionOrigin:
@@ -38,12 +41,17 @@ def typing_form(hint: Any) -> str:
     if type(origin).__module__ in ("typing", "typing_extensions", "annotationlib"):
         if not isinstance(origin, type):
             return getattr(origin, "_name", None) or type(origin).__name__
-    return "Any" if origin is getattr(sys.modules.get("typing"), "Any", ()) else ""
+    return "Any" if type(origin).__name__ == "_AnyMeta" else ""
 
 
 def is_subclass(hint: Any, module: str, name: str) -> bool:
     """A user who names a module's class has loaded that module, so this imports nothing."""
     return getattr(sys.modules.get(module), name, None) in getattr(hint, "__mro__", ())
+
+
+def is_field(default: Any) -> bool:
+    kind = type(default)
+    return kind.__name__ == "FieldSettings" or is_subclass(kind, "pydantic.fields", "FieldInfo")
 
 
 def annotations_of(owner: Any) -> dict[str, Any]:

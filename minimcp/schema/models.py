@@ -88,6 +88,8 @@ def _repaired(value: Any, schema: Any, definitions: dict[str, Any]) -> Any:
     value = other_form(value, READING)
     kind = "object" if isinstance(value, dict) else "array" if isinstance(value, list) else ""
     fitting = [option for option in options if option.get("type") == kind]
+    if kind == "object":  # a tag tells the members of a union apart
+        fitting = [option for option in fitting if _tags_match(option, value)]
     if len(fitting) != 1:
         return value
     (node,) = fitting
@@ -108,6 +110,11 @@ def _repaired(value: Any, schema: Any, definitions: dict[str, Any]) -> Any:
                 continue
         result[key] = _repaired(item, part, definitions)
     return result
+
+
+def _tags_match(schema: dict[str, Any], value: dict[str, Any]) -> bool:
+    tags = {key: item for key, item in schema.get("properties", {}).items() if "const" in item}
+    return all(value[key] == tags[key]["const"] for key in tags.keys() & value.keys())
 
 
 def _options_of(schema: Any, definitions: dict[str, Any]) -> list[dict[str, Any]]:

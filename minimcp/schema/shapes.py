@@ -12,17 +12,15 @@ from .converters import (
     WRITING,
     Invalid,
     Shape,
-    array_shape,
     object_shape,
-    retry_or_refuse,
     union_shape,
 )
-from .docstring import split_docstring
 from .hints import (
+    NO_DEFAULT,
     UNANNOTATED,
+    UNSHOWN_DEFAULT,
     Scope,
-    annotations_of,
-    is_subclass,
+    is_field,
     typing_form,
     union_of,
     with_arguments,
@@ -35,40 +33,31 @@ if TYPE_CHECKING:
 
     from .converters import Mode
 
-    # A parameter or field: its name, annotation, scope and default.
-    Member = tuple[str, Any, Scope, Any]
-
 __all__ = ["Invalid", "input_shape", "output_shape"]
 
-# In place of a default: there is none, or the member may be left out with none to show.
-NO_DEFAULT = object()
-UNSHOWN_DEFAULT = object()
-
 _WRAPPER_FORMS = ("Required", "NotRequired", "ReadOnly", "Final")
-_ABSTRACT_CONTAINERS = {
-    **dict.fromkeys(["Sequence", "MutableSequence", "Collection", "Iterable"], list),
-    **dict.fromkeys(["Set", "MutableSet"], set),
-    **dict.fromkeys(["Mapping", "MutableMapping"], dict),
-}
 
 
 def input_shape(annotation: Any) -> tuple[dict[str, Any], Callable[[Any], Any]]:
     """The schema of a type, and a function from JSON to that type, which raises `Invalid`."""
-    builder = ShapeBuilder(output=False)
-    shape = builder.shape(annotation, Scope(None))
-    return builder.root_schema(shape), entry_point(shape, READING)
+    return _whole_shape(annotation, None, READING)
 
 
-def output_shape(
-    annotation: Any, scope: Scope | None = None
-) -> tuple[dict[str, Any], Callable[[Any], Any]]:
+def output_shape(annotation: Any, owner: Any = None) -> tuple[dict[str, Any], Callable[[Any], Any]]:
     """The schema of a result, and a function that checks one and readies it for `dumps`.
 
-    Quoted names, as in `list["Row"]`, are looked up in `scope`, such as a Signature's.
+    Quoted names, as in `list["Row"]`, are looked up round the function `owner`.
     """
-    builder = ShapeBuilder(output=True)
-    shape = builder.shape(annotation, scope or Scope(None))
-    return builder.root_schema(shape), entry_point(shape, WRITING)
+    return _whole_shape(annotation, owner, WRITING)
+
+
+def _whole_shape(hint: Any, owner: Any, mode: Mode) -> tuple[dict[str, Any], Callable[[Any], Any]]:
+    builder = ShapeBuilder(output=mode[0])
+    try:
+        shape = builder.shape(hint, Scope(owner))
+    except ValueError as error:  # a limit or pattern that cannot be enforced
+        raise TypeError(str(error)) from None
+    return builder.root_schema(shape), entry_point(shape, mode)
 
 
 def entry_point(shape: Shape, mode: Mode) -> Callable[[Any], Any]:
@@ -156,7 +145,11 @@ class ShapeBuilder:
                 rest = [item for item in arguments if item is not None]
                 return self._union([origin[tuple(rest)], None] if rest else [None], scope)
             return choice_shape(list(arguments))
+        if form == "Self" and isinstance(scope.owner, type):
+            return self.shape(scope.owner, scope)
         if form == "TypeAliasType":
+            if origin is getattr(sys.modules.get("pydantic.types"), "JsonValue", None):
+                return ANYTHING
             inner = Scope(origin)
             value = with_arguments(inner.resolve(origin.__value__), hint)
             return self.named(hint, origin.__name__, lambda: self.shape(value, inner))
@@ -168,11 +161,15 @@ class ShapeBuilder:
             return SCALAR_SHAPES[str]
         if form in _WRAPPER_FORMS and arguments:
             return self.shape(arguments[0], scope)
-        if isinstance(origin, type) and (shape := self._class(origin, hint, scope)):
-            return shape
+        if isinstance(origin, type):
+            from .classes import class_shape
+
+            if shape := class_shape(self, origin, hint, scope):
+                return shape
         raise TypeError(f"{hint!r} cannot be expressed in JSON Schema")
 
-    def _pydantic(self, hint: Any) -> Shape:
+    def delegated(self, hint: Any) -> Shape:
+        """The shape of a type that pydantic must handle."""
         from .models import pydantic_shape
 
         return pydantic_shape(self, hint)
@@ -180,7 +177,7 @@ class ShapeBuilder:
     def _noted(self, hint: Any, notes: Any, scope: Scope) -> Shape:
         if notes.for_pydantic:
             marked = sys.modules["typing"].Annotated[(scope.resolve(hint), *notes.for_pydantic)]
-            shape = self._pydantic(marked)
+            shape = self.delegated(marked)
         else:
             shape = self.shape(hint, scope)
         noted: Shape = notes.applied_to(shape)
@@ -194,83 +191,10 @@ class ShapeBuilder:
         models = [item for item in members if hasattr(item, "__pydantic_validator__")]
         options = []
         if len(models) > 1:  # a model ignores unknown keys, so only pydantic can tell the best fit
-            options.append(self._pydantic(union_of(*models)))
+            options.append(self.delegated(union_of(*models)))
             members = [item for item in members if item not in models]
         options += [self.shape(member, scope) for member in members]
         return options[0] if len(options) == 1 else union_shape(options)
-
-    def _class(self, cls: Any, hint: Any, scope: Scope) -> Shape | None:
-        arguments = getattr(hint, "__args__", ())
-        if cls.__module__ == "collections.abc":
-            cls = _ABSTRACT_CONTAINERS.get(cls.__name__, cls)
-        make = None if self.output or cls is list else cls
-        if cls is dict:
-            return self._mapping(*[self.shape(item, scope) for item in arguments or [object] * 2])
-        if cls is tuple and ... not in arguments and hasattr(hint, "__args__"):
-            items = [self.shape(item, scope) for item in arguments if item != ()]
-            return array_shape(items, True, make)
-        if cls in (list, tuple, set, frozenset) or is_subclass(cls, "collections", "deque"):
-            shape = array_shape([self.shape((*arguments, object)[0], scope)], False, make)
-            if make in (set, frozenset):
-                shape.schema["uniqueItems"] = True
-            return shape
-        if hasattr(cls, "__get_pydantic_core_schema__") or hasattr(cls, "__pydantic_validator__"):
-            return self._pydantic(hint)
-        if any(hasattr(cls, mark) for mark in ("__dataclass_fields__", "__total__", "_fields")):
-            return self.named(hint, cls.__name__, lambda: self._record(cls, hint))
-        from .scalars import choice_shape, text_shape
-
-        if is_subclass(cls, "enum", "Enum"):
-            return choice_shape(list(cls))
-        return text_shape(cls, self.output)
-
-    def _mapping(self, keys: Shape, values: Shape) -> Shape:
-        shape = object_shape({}, [], values)
-        if keys in (ANYTHING, SCALAR_SHAPES[str]):
-            return shape
-        if keys.schema.get("type") == "string":
-            names = keys.schema
-        elif "enum" in keys.schema and keys.schema.get("type") == "integer":
-            names = {"enum": [str(item) for item in keys.schema["enum"]]}
-        elif keys is SCALAR_SHAPES[int]:
-            names = {"pattern": "^(0|-?[1-9][0-9]*)$"}
-        else:
-            raise TypeError("the keys of a dict must be strings or integers in JSON")
-
-        def convert(value: Any, mode: Mode) -> Any:
-            if type(value) is not dict:
-                return retry_or_refuse(convert, value, mode, "an object")
-            result = {}
-            for key, item in shape.convert(value, mode).items():
-                try:
-                    converted = keys.convert(key, WRITING if self.output else READING)
-                except Invalid as error:
-                    raise Invalid(((key,), f"as a key: {error}", ...)) from None
-                result[str(converted) if self.output else converted] = item
-            if len(result) < len(value):
-                raise Invalid(((), "two keys have the same meaning", ...))
-            return result
-
-        return Shape({**shape.schema, "propertyNames": names}, convert)
-
-    def _record(self, cls: Any, hint: Any) -> Shape:
-        """A dataclass, a TypedDict or a NamedTuple."""
-        is_dataclass = hasattr(cls, "__dataclass_fields__")
-        found = _dataclass_members(cls, self.output) if is_dataclass else _declared_members(cls)
-        members = [
-            (name, with_arguments(item, hint), at, default) for name, item, at, default in found
-        ]
-        make = None if self.output or issubclass(cls, dict) else cls
-        if issubclass(cls, tuple):
-            items = [self.shape(item, scope) for _, item, scope, _ in members]
-            return array_shape(items, True, make and make._make)
-        docstring = cls.__doc__ or ""
-        generated = docstring.startswith((f"{cls.__name__}(", "dict()"))
-        text, described = split_docstring("" if generated else docstring)
-        shape = self.members_shape(members, described, make=make, owner=cls)
-        if text:
-            shape.schema["description"] = text
-        return shape
 
     def members_shape(
         self,
@@ -343,11 +267,6 @@ class ShapeBuilder:
         return self._noted(hint, notes, scope), default, factory, notes.alias
 
 
-def is_field(default: Any) -> bool:
-    kind = type(default)
-    return kind.__name__ == "FieldSettings" or is_subclass(kind, "pydantic.fields", "FieldInfo")
-
-
 def _completing(make: Any, renamed: dict[str, str], factories: dict[str, Any]) -> Any:
     def complete(**given: Any) -> Any:
         given = {renamed.get(key, key): item for key, item in given.items()}
@@ -376,40 +295,3 @@ def _without_null(schema: dict[str, Any]) -> dict[str, Any]:
     rest = {word: item for word, item in schema.items() if word not in ("default", "anyOf")}
     options = [item for item in schema.get("anyOf", ()) if item != {"type": "null"}]
     return {"anyOf": options, **rest} if options[1:] else {**(options or [{}])[0], **rest}
-
-
-def _dataclass_members(cls: Any, output: bool) -> list[Member]:
-    import dataclasses
-
-    members = []
-    stored = dataclasses.fields(cls)
-    for name, field in cls.__dataclass_fields__.items():
-        bases = [base for base in cls.__mro__ if hasattr(base, "__dataclass_fields__")]
-        scope = Scope([b for b in bases if b.__dataclass_fields__.get(name) is field][-1])
-        is_init_var = field._field_type.name == "_FIELD_INITVAR"
-        if (field in stored) if output else (field.init and (field in stored or is_init_var)):
-            hint = scope.resolve(field.type)
-            default = NO_DEFAULT if field.default is dataclasses.MISSING else field.default
-            if field.default_factory is not dataclasses.MISSING:
-                default = UNSHOWN_DEFAULT
-            if output and not is_field(default):
-                default = NO_DEFAULT  # an instance has every field
-            members.append(
-                (name, getattr(hint, "type", object) if is_init_var else hint, scope, default)
-            )
-    return members
-
-
-def _declared_members(cls: Any) -> list[Member]:
-    scope = Scope(cls)
-    hints = annotations_of(next((base for base in cls.__mro__ if "_fields" in vars(base)), cls))
-    optional = getattr(cls, "__optional_keys__", ())
-    return [
-        (
-            name,
-            scope.resolve(hints.get(name, object)),
-            scope,
-            UNSHOWN_DEFAULT if name in optional else NO_DEFAULT,
-        )
-        for name in getattr(cls, "_fields", hints)
-    ]

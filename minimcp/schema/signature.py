@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from .converters import READING, Invalid
 from .docstring import split_docstring
-from .hints import UNANNOTATED, Scope, annotations_of, is_subclass, typing_form
-from .shapes import NO_DEFAULT, ShapeBuilder, entry_point
+from .hints import NO_DEFAULT, UNANNOTATED, Scope, annotations_of, is_subclass, typing_form
+from .shapes import ShapeBuilder, entry_point
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
