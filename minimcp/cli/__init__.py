@@ -1,0 +1,1 @@
+"""The `minimcp` command. It is not part of the single file."""

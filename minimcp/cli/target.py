@@ -1,0 +1,106 @@
+"""From TARGET on the command line to a client."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+import shlex
+import sys
+import sysconfig
+
+from ..client.client import Client
+from ..core.jsonrpc import MCPError
+from ..host.config import configured_servers
+from ..host.hub import Hub
+from .terminal import SECRET_NAME, complain, hide
+from .tracing import Tracer
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def python_command(script: str, *words: str) -> tuple[list[str], dict[str, str]]:
+    """The command and the variables with which a script finds the modules that we find."""
+    if not os.path.isfile(script):
+        raise ValueError(f"There is no file {script}")
+    folders = [*filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
+    home = os.path.dirname(sys.modules[__name__.partition(".")[0]].__path__[0])
+    if os.path.realpath(home) != os.path.realpath(sysconfig.get_path("purelib")):
+        folders.append(home)  # a checkout or a zip, not an installed package
+    path = os.pathsep.join(dict.fromkeys(map(os.path.abspath, folders)))
+    return [sys.executable, os.path.abspath(script), *words], {"PYTHONPATH": path} if path else {}
+
+
+def given_variables(args: Any) -> dict[str, str]:
+    """Those of --env. A name alone stands for our own value of it."""
+    pairs = (word.partition("=") for word in args.env or ())
+    return {name: it if equals else os.environ.get(name, "") for name, equals, it in pairs}
+
+
+def _typed_target(text: str) -> tuple[Any, dict[str, Any]]:
+    if "://" in text.partition(" ")[0]:
+        return text, {}
+    escaped = text.replace("\\", "\\\\") if os.sep == "\\" else text
+    words = [text] if os.path.isfile(text) else shlex.split(escaped)
+    if not (words and words[0].endswith(".py")):
+        return words, {}
+    command, env = python_command(*words)
+    return command, {"env": env}
+
+
+def servers_of(args: Any) -> dict[str, Any]:
+    """The servers of a config file by name. Any other target is one server, named ""."""
+    logging.getLogger("minimcp").addFilter(lambda record: complain(record.msg))  # type: ignore
+    text = args.words[0]
+    is_config = text.endswith(".json") and (os.path.isfile(text) or not re.search("://| ", text))
+    servers: dict[str, Any] = configured_servers(text) if is_config else {"": None}
+    if not servers or args.server and args.server not in servers:
+        raise ValueError(f"There is no server {args.server or 'at all'} in the config file")
+    return {args.server: servers[args.server]} if args.server else servers
+
+
+def settings_of(args: Any, name: str, entry: Any) -> dict[str, Any]:
+    """The arguments of a Client."""
+    target, options = entry.read() if entry else _typed_target(args.words[0])
+    env = {**options.get("env", {}), **given_variables(args)}
+    headers = options.get("headers", {})
+    for key, colon, value in (word.partition(":") for word in args.header or ()):
+        if not colon:
+            raise ValueError("A header is written as 'Name: value'")
+        headers[key.strip().title()] = value.strip()
+    in_url = re.findall(r"[=:]([^/:=&@]+)(?=[&@]|$)", target) if isinstance(target, str) else []
+    in_env = [env[key] for key in env if re.search(SECRET_NAME, key)]
+    for secret in [*headers.values(), *in_url, *in_env]:
+        hide(secret)
+    if isinstance(target, str) and "authorization" not in map(str.lower, headers):
+        from .login import StoredLogin
+
+        options["auth"] = StoredLogin(sys.stdin.isatty() and sys.stderr.isatty())
+    options.update(env=env, headers=headers, trace=Tracer(name) if args.trace else None)
+    return {"target": target, "timeout": args.timeout, **options}
+
+
+def one_server(args: Any) -> dict[str, Any]:
+    if len(servers := servers_of(args)) > 1:
+        raise ValueError(f"Choose a server with --server: {', '.join(servers)}")
+    return settings_of(args, *servers.popitem())
+
+
+def open_hub(args: Any, **options: Any) -> Hub:
+    """A server that fails is reported, and costs no other."""
+    clients = {}
+    for name, entry in servers_of(args).items():
+        try:
+            clients[name or "server"] = Client(**settings_of(args, name, entry))
+        except MCPError as error:
+            complain(error)
+    logging.disable()  # The hub would warn of each failure at length.
+    hub = Hub(clients, **options)
+    logging.disable(logging.NOTSET)
+    for name, failure in hub.errors.items():
+        complain(failure, name)
+    if not hub.clients:
+        raise SystemExit(1)
+    return hub
