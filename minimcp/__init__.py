@@ -7,7 +7,8 @@ PUBLIC_NAMES = {
     " CallToolResult Completion EmbeddedResource Icon Image ImageContent"
     " Message PromptReference ResourceContents ResourceLink"
     " ResourceTemplateReference TextContent TextResourceContents"
-    " ToolAnnotations UserMessage",
+    " ToolAnnotations UserMessage"
+    " SamplingMessage",
     "core.jsonrpc": "MCPError ToolError",
     "core.lifecycle": "Session",
     "core.dispatch": "Core",
@@ -15,7 +16,7 @@ PUBLIC_NAMES = {
     "schema.validator": "compile_schema validate",
     "server.app": "FastMCP MCPServer",
     "server.catalog": "CacheHint",
-    "server.context": "Context InputRequiredResult",
+    "server.context": "Context InputRequiredResult ServerSession",
     "server.resources": "ResourceError ResourceNotFoundError",
     "server.prompts": "CompletionArgument CompletionContext",
     "server.questions": "Elicit ElicitUrl ListRoots Sample",

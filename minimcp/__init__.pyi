@@ -26,6 +26,7 @@ from .server.app import MCPServer as MCPServer
 from .server.catalog import CacheHint as CacheHint
 from .server.context import Context as Context
 from .server.context import InputRequiredResult as InputRequiredResult
+from .server.context import ServerSession as ServerSession
 from .server.prompts import CompletionArgument as CompletionArgument
 from .server.prompts import CompletionContext as CompletionContext
 from .server.questions import Elicit as Elicit
@@ -51,6 +52,7 @@ from .wire.records import PromptReference as PromptReference
 from .wire.records import ResourceContents as ResourceContents
 from .wire.records import ResourceLink as ResourceLink
 from .wire.records import ResourceTemplateReference as ResourceTemplateReference
+from .wire.records import SamplingMessage as SamplingMessage
 from .wire.records import TextContent as TextContent
 from .wire.records import TextResourceContents as TextResourceContents
 from .wire.records import ToolAnnotations as ToolAnnotations

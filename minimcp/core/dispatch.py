@@ -26,25 +26,25 @@ if TYPE_CHECKING:
 class Core:
     """A whole MCP server but for its input and output."""
 
-    def __init__(self, name: str, version: str, instructions: str | None = None) -> None:
+    def __init__(self, name: str, version: str, catalog: Catalog | None = None) -> None:
         self.info: dict[str, Any] = {"name": name, "version": version}
-        self.instructions = instructions
+        self.instructions: str | None = None
         self.capabilities: dict[str, Any] = {"tools": {}, "resources": {}, "prompts": {}}
         # What every modern result carries (basic/index, "ResultType" and "_meta").
         self.stamp: Any = {"resultType": "complete", "_meta": {META_SERVER: dict(self.info)}}
         self.stamp_json = "," + dumps(self.stamp)[1:-1]
-        self.catalog = Catalog()
+        self.catalog = catalog = catalog or Catalog()
         self.methods: dict[str, Callable[[Any], Any]] = {
             "server/discover": self.discover,
             "initialize": self.initialize,
             "ping": lambda request: {},
-            "tools/list": lambda request: self.catalog.list_page("tools", request),
-            "tools/call": lambda request: self.catalog.call("tools", request),
-            "prompts/list": lambda request: self.catalog.list_page("prompts", request),
-            "prompts/get": lambda request: self.catalog.call("prompts", request),
-            "resources/list": lambda request: self.catalog.list_page("resources", request),
-            "resources/templates/list": lambda r: self.catalog.list_page("resourceTemplates", r),
-            "resources/read": lambda request: self.catalog.read(request),
+            "tools/list": catalog.list_page,
+            "tools/call": catalog.call,
+            "prompts/list": catalog.list_page,
+            "prompts/get": catalog.call,
+            "resources/list": catalog.list_page,
+            "resources/templates/list": catalog.list_page,
+            "resources/read": catalog.read,
         }
 
     def receive(self, data: bytes, session: Any, finish: Finish, batched: bool = False) -> None:

@@ -17,6 +17,7 @@ HEADER_MISMATCH = -32020
 MISSING_CAPABILITY = -32021
 UNSUPPORTED_VERSION = -32022
 LEGACY_NOT_FOUND = -32002
+LEGACY_URL_REQUIRED = -32042
 
 _KIND_NAMES: dict[type, str] = {str: "a string", dict: "an object", list: "an array"}
 
@@ -103,6 +104,9 @@ class Request:
     def fail(self, error: BaseException) -> None:
         """The one place where an exception becomes a reply (server/tools, "Error Handling")."""
         if isinstance(error, MCPError):
+            # 2026-07-28 retired these two codes (basic/index, "Error Codes").
+            if self.revision.modern and error.code in (LEGACY_NOT_FOUND, LEGACY_URL_REQUIRED):
+                error = MCPError(INVALID_PARAMS, error.message, error.data)
             return self.end(error_reply({"id": self.id}, error), error)
         text = str(error) if isinstance(error, ToolError) else self.core.explain(error, self)
         if self.method == "tools/call":

@@ -27,7 +27,8 @@ CHANGES = {
     "2025-03-26": "+batch +audio +completions +tools.annotations +progress.message",
     "2025-06-18": "-batch +title +_meta +outputSchema +structuredContent +resource_link"
     " +elicitation/create",
-    "2025-11-25": "+icons +websiteUrl +server.description +elicitation.mode",
+    "2025-11-25": "+icons +websiteUrl +server.description +elicitation.mode +multi-select"
+    " +tool_use",
     "2026-07-28": "+modern +server/discover +subscriptions/listen +ttlMs +cacheScope -initialize"
     " -ping -logging/setLevel -resources/subscribe -resources/unsubscribe -elicitationId",
 }

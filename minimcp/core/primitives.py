@@ -10,6 +10,15 @@ if TYPE_CHECKING:
 
 # How long a result may be cached, and by whom (server/utilities/caching).
 NO_CACHING = {"ttlMs": 0, "cacheScope": "private"}
+# The kind of entry that each method is about.
+ENTRY_KINDS = {
+    "tools/list": "tools",
+    "tools/call": "tools",
+    "prompts/list": "prompts",
+    "prompts/get": "prompts",
+    "resources/list": "resources",
+    "resources/templates/list": "resourceTemplates",
+}
 
 
 class Catalog:
@@ -22,7 +31,7 @@ class Catalog:
     page_size = 1000
 
     def __init__(self) -> None:
-        kinds = ("tools", "prompts", "resources", "resourceTemplates")
+        kinds = ENTRY_KINDS.values()
         self.entries: dict[str, dict[str, tuple[dict[str, Any], Any]]] = {k: {} for k in kinds}
         self.templates: dict[str, tuple[UriTemplate, Any]] = {}
 
@@ -34,8 +43,9 @@ class Catalog:
             self.templates[key] = UriTemplate(key), handler
         self.entries[kind][key] = definition, handler
 
-    def list_page(self, kind: str, request: Any, entries: list[Any] | None = None) -> Any:
+    def list_page(self, request: Any, entries: list[Any] | None = None) -> Any:
         """One page of the entries. A cursor is an offset (server/utilities/pagination)."""
+        kind = ENTRY_KINDS[request.method]
         entries = list(self.entries[kind].values()) if entries is None else entries
         cursor = member(request.params, "cursor", str, "0")
         if cursor not in map(str, range(0, len(entries) + 1, self.page_size)):
@@ -45,9 +55,9 @@ class Catalog:
         next_cursor = str(end) if end < len(entries) else None
         return trim({kind: page, "nextCursor": next_cursor, **NO_CACHING})
 
-    def call(self, kind: str, request: Any) -> Any:
+    def call(self, request: Any) -> Any:
         """Call a tool, or get a prompt."""
-        entry = self.entries[kind].get(member(request.params, "name", str))
+        entry = self.entries[ENTRY_KINDS[request.method]].get(member(request.params, "name", str))
         if entry is None:
             raise not_found(request)
         return entry[1](request, member(request.params, "arguments", dict, {}))
@@ -70,10 +80,9 @@ class Catalog:
 
 def not_found(request: Any) -> MCPError:
     if request.method != "resources/read":
-        kind = "tool" if request.method == "tools/call" else "prompt"
+        kind = ENTRY_KINDS[request.method].removesuffix("s")
         return MCPError(INVALID_PARAMS, f"Unknown {kind}: {request.params['name'][:200]}")
-    code = INVALID_PARAMS if request.revision.modern else LEGACY_NOT_FOUND
-    return MCPError(code, "Resource not found", {"uri": request.params["uri"]})
+    return MCPError(LEGACY_NOT_FOUND, "Resource not found", {"uri": request.params["uri"]})
 
 
 class UriTemplate:

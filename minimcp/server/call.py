@@ -68,20 +68,24 @@ class Call(Request):
 
     core: Engine
     session: LiveSession
-    channel: Channel
-    data: bytes  # the message as it came
     arguments: dict[str, Any]
     lane: Lane | None = None
-    variables: Any = None  # the context variables in which its handler runs
     task: Any = None
-    dialogue: Any = None  # set once its handler asks the client something
     input_responses: dict[str, Any] | None = None
     request_state: Any = None
     rounds = 0
-    cancelled = False
     error: BaseException | None = None
     on_cancel: tuple[Callable[[], object], ...] = ()
-    on_end: tuple[Callable[[], object], ...] = ()
+
+    def __init__(self, core: Engine, message: Any, data: bytes, channel: Channel, finish: Any):
+        Request.__init__(self, core, message, channel.session, finish)
+        self.channel = channel
+        self.data = data  # the message as it came
+        # The context variables in which its handler runs.
+        self.variables = None if channel.variables is None else channel.variables.copy()
+        self.dialogue: Any = None  # set once its handler asks the client something
+        self.cancelled = False
+        self.on_end: tuple[Callable[[], object], ...] = ()
 
     @property
     def open(self) -> bool:

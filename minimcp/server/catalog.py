@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..core.jsonrpc import member
-from ..core.primitives import NO_CACHING, Catalog
+from ..core.primitives import ENTRY_KINDS, NO_CACHING, Catalog
 from ..wire.codec import dumps
 from ..wire.records import Record
 
@@ -48,16 +48,16 @@ class LiveCatalog(Catalog):
         hints = self.cache_hints.get(request.method, NO_CACHING)
         return request.revision.trim({**hints, "cacheScope": "private"} if personal else hints)  # type: ignore[no-any-return]
 
-    def list_page(self, kind: str, request: Any, entries: list[Any] | None = None) -> Any:
+    def list_page(self, request: Any, entries: list[Any] | None = None) -> Any:
         """A page that is the same for all callers is encoded once for each revision."""
         # Taken first, so that a page built during a change goes into the dict that it discards.
         pages = self._pages
-        key = kind, request.revision, member(request.params, "cursor", str, "0")
+        key = request.method, request.revision, member(request.params, "cursor", str, "0")
         if key in pages:
             return pages[key]
-        entries = list(self.entries[kind].values())
+        entries = list(self.entries[ENTRY_KINDS[request.method]].values())
         personal = any(handler.visible for _, handler in entries)
         shown = [entry for entry in entries if entry[1].shown_to(request)]
-        page = {**super().list_page(kind, request, shown), **self.hints(request, personal)}
+        page = {**super().list_page(request, shown), **self.hints(request, personal)}
         text = dumps(page)[1:-1]
         return text if personal else pages.setdefault(key, text)

@@ -51,7 +51,7 @@ class Context:
         self._call = call
         self._progress = float("-inf")
         channel, modern = call.channel, call.revision.modern
-        self.mcp_server: Any = call.core.server
+        self.mcp_server = self.fastmcp = call.core.server
         self.lifespan_context: Any = call.core.runtime.state
         self.request_id = call.id
         self.method = call.method
@@ -60,7 +60,7 @@ class Context:
         self.protocol_version: str = call.revision.name
         self.client_info = call.meta.get(META_CLIENT) or {} if modern else call.session.client_info
         self.client_capabilities = call.capabilities
-        self.headers = channel.headers  # lower-case names; empty off HTTP
+        self.headers = dict(channel.headers)  # lower-case names; empty off HTTP
         self.access_token = channel.access_token
         self.input_responses = call.input_responses
         self.request_state = call.request_state
@@ -206,6 +206,9 @@ class Context:
     send_resource_list_changed = notify_resources_changed
     send_tool_list_changed = notify_tools_changed
     send_prompt_list_changed = notify_prompts_changed
+
+
+ServerSession = Context
 
 
 def _outcome_of(start: Callable[[Callable[[Any], object]], object]) -> Any:

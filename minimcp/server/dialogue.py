@@ -11,6 +11,7 @@ import os
 
 from ..core.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS, MISSING_CAPABILITY, MCPError, member
 from ..wire.codec import encode, loads
+from .questions import QUESTION_METHODS, Question, fit_question
 from .state import open_state, purpose_of, seal_state
 from .threads import SERVER_BUSY, SERVER_TIMEOUT
 
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from .call import Call, Channel
     from .context import InputRequiredResult
     from .handler import Handler
-    from .questions import Question
 
 _WAITING_PREFIX = "waiting:"
 _ANSWER_KEY = "answer"
@@ -31,6 +31,10 @@ _dialogue_creation = _thread.allocate_lock()
 def _question_for(call: Call, question: dict[str, Any]) -> dict[str, Any]:
     """The question in the call's revision, if the client has said that it can answer."""
     method, params = question["method"], question.get("params") or {}
+    if method not in QUESTION_METHODS:
+        raise ValueError(f"a question's method is one of {QUESTION_METHODS}, not {method!r}")
+    if call.method == "completion/complete":
+        raise MCPError(INTERNAL_ERROR, "Only tools, prompts and resources can ask questions")
     if not call.revision.modern and call.session.unavailable:
         raise call.session.unavailable
     name = method.partition("/")[0]
@@ -45,10 +49,7 @@ def _question_for(call: Call, question: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(declared, dict) or feature and feature not in declared:
         required: Any = {"requiredCapabilities": {name: {feature: {}} if feature else {}}}
         raise MCPError(MISSING_CAPABILITY, f"This needs a client that supports {name}", required)
-    if call.method == "completion/complete":
-        raise MCPError(INTERNAL_ERROR, "Only tools, prompts and resources can ask questions")
-    sendable: dict[str, Any] = loads(encode(call.revision.trim(params, name)))
-    return {"method": method, "params": sendable}
+    return {"method": method, "params": fit_question(name, loads(encode(params)), call.revision)}
 
 
 class Dialogue:

@@ -118,6 +118,8 @@ class Endpoint:
     def _join_kept_session(self, exchange: Exchange) -> None:
         """GET and DELETE exist only for sessions ("Earlier Streamable HTTP Revisions")."""
         id, version = map(exchange.headers.get, ("mcp-session-id", "mcp-protocol-version"))
+        if version is not None and version not in REVISIONS:
+            raise Refusal(400, f"MCP-Protocol-Version must be one of {', '.join(REVISIONS)}")
         if id is None or self.sessions.stateless or version not in _LEGACY_VERSIONS:
             raise Refusal(405, "Without a session, only POST is allowed", (("Allow", "POST"),))
         self.sessions.join(exchange, id)

@@ -26,9 +26,9 @@ class Engine(Core):
     catalog: LiveCatalog
 
     def __init__(self, server: Any, catalog: LiveCatalog, runtime: Runtime) -> None:
-        super().__init__(server.name, server.version, server.instructions)
+        super().__init__(server.name, server.version, catalog)
+        self.instructions = server.instructions
         self.server = server
-        self.catalog = catalog
         self.runtime = runtime
         self.subscriptions = Subscriptions(catalog)
         self.dialogues: dict[str, Any] = {}  # the calls that wait for an answer, by token
@@ -56,10 +56,7 @@ class Engine(Core):
         if "method" not in message or "id" not in message:
             self._notice(message, channel)
             return None
-        call = Call(self, message, channel.session, finish)
-        call.channel, call.data = channel, data
-        if channel.variables is not None:
-            call.variables = channel.variables.copy()
+        call = Call(self, message, data, channel, finish)
         channel.running.add(call)
         return call
 

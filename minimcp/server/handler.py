@@ -21,14 +21,13 @@ if TYPE_CHECKING:
 class Handler(Job):
     """What tools, prompts and resources share. Each says how to refuse and how to shape."""
 
-    scopes: tuple[str, ...] = ()
-    mirrored: dict[str, tuple[str, ...]] = {}  # Mcp-Param-* headers
-
     def __init__(self, engine: Engine, function: Any, visible: Any = None, **options: bool) -> None:
+        self.signature = signature = Signature(function, Context, **options)
+        super().__init__(signature.function)
         self.engine = engine
         self.visible = visible
-        self.signature = signature = Signature(function, Context, **options)
-        self.function = signature.function
+        self.scopes: tuple[str, ...] = ()
+        self.mirrored: dict[str, tuple[str, ...]] = {}  # Mcp-Param-* headers
         self.bind: Callable[[dict[str, Any]], dict[str, Any]] = signature.bind
         self.context_name = signature.context_name
         self.is_async = signature.is_async

@@ -9,6 +9,7 @@ import time
 
 from .endpoint import Endpoint
 from .httpconn import HTTPConnection
+from .httpheads import RequestHeads, ResponseHeads
 from .runtime import log_exception
 from .service import Service
 
@@ -41,8 +42,7 @@ class HTTPService(Service):
         self.connections: set[HTTPConnection] = set()
         self.buffered = 0  # bytes of request bodies that are still arriving
         self.closing = self._closed = False
-        self.heads: dict[Any, bytes] = {}  # the response heads of this second
-        self.second = 0
+        self.requests, self.responses = RequestHeads(), ResponseHeads()
         self._ready: list[tuple[Any, int]] = []
         self._posted: list[Callable[[], object]] = []
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -69,7 +69,8 @@ class HTTPService(Service):
     def step(self) -> bool:
         if not self._ready:
             self._ready = self.selector.select()
-            return True
+            if not self._ready:
+                return True
         key, events = self._ready.pop()
         try:
             key.data(events)

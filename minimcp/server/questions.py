@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import os
 
-from ..core.jsonrpc import INVALID_PARAMS, MCPError, member
+from ..core.jsonrpc import INVALID_PARAMS, MISSING_CAPABILITY, MCPError, member
 from ..schema.shapes import input_shape
 from ..wire.records import Content, Message, Record, wire_name
+from .tools import content_block, schema_check
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from ..core.lifecycle import Revision
+
+QUESTION_METHODS = ("elicitation/create", "sampling/createMessage", "roots/list")
 _FORM_TYPES = ("string", "number", "integer", "boolean", "array")
 
 
@@ -56,6 +60,27 @@ class Question(dict[str, "Any"]):
         raise NotImplementedError
 
 
+def fit_question(kind: str, params: dict[str, Any], revision: Revision) -> dict[str, Any]:
+    """A question's parameters, in the form that the revision has for them."""
+    fields = params.get("requestedSchema", {}).get("properties", {}).values()
+    if "multi-select" in revision.lacks and any(item.get("type") == "array" for item in fields):
+        message = f"A form cannot ask for a list in revision {revision.name}"
+        raise MCPError(MISSING_CAPABILITY, message, {"requiredCapabilities": {kind: {"form": {}}}})
+    turns = []
+    for turn in params.get("messages", ()):
+        several = isinstance(turn["content"], list)
+        blocks = [
+            content_block(Content(item) if isinstance(item, dict) else item, revision)
+            for item in (turn["content"] if several else [turn["content"]])
+        ]
+        if any(block["type"] in ("resource", "resource_link") for block in blocks):
+            raise TypeError("a message to sample holds text, images or audio, not a resource")
+        # A message could hold one block only, until tool use came.
+        together = several and "tool_use" not in revision.lacks
+        turns += [{**turn, "content": item} for item in ([blocks] if together else blocks)]
+    return revision.trim({**params, "messages": turns or params.get("messages")}, kind)
+
+
 def _form_field(name: str, schema: dict[str, Any]) -> dict[str, Any]:
     """A form has flat fields, and no null: an optional field is just not required."""
     options = [item for item in schema.get("anyOf", ()) if item.get("type") != "null"]
@@ -78,8 +103,6 @@ class Elicit(Question):
 
     def __init__(self, message: str, schema: Any) -> None:
         if isinstance(schema, dict):
-            from .tools import schema_check
-
             form, self._convert = schema, schema_check(schema, "a form")
         else:
             whole, self._convert = input_shape(schema)

@@ -70,10 +70,9 @@ class Job:
     A job counts as slow until it has been seen to be quick.
     """
 
-    slow = True
-
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
+        self.slow = True
 
     def run(self, call: Any) -> Callable[[], object] | None:
         started = time.perf_counter()

@@ -64,12 +64,11 @@ def _is_open(hint: Any) -> bool:
 
 
 class ToolHandler(Handler):
-    dump: Callable[[Any], Any] | None = None  # checks a value against the output schema
-    wraps = False
-
     def schemas(self, given_input: Any, given_output: Any, structured: bool | None) -> Any:
         """Set up the checks, and return the input and output schema to list."""
         self.structured = structured is not False
+        self.dump: Any = None  # checks a value against the output schema
+        self.wraps = False
         if given_input is not None:
             check, bind = schema_check(given_input, "input_schema"), self.bind
             self.bind = lambda arguments: bind(check(arguments))
@@ -130,7 +129,7 @@ class ToolHandler(Handler):
 
     def _checked(self, value: Any) -> Any:
         try:
-            return self.dump(value)  # type: ignore[misc]
+            return self.dump(value)
         except Invalid as problems:
             raise ToolError(f"The tool's result breaks its output schema:\n{problems}") from None
 

@@ -23,7 +23,7 @@ def is_header_value(text: str) -> bool:
 
 
 class HeadParser(dict[str, tuple[str, str]]):
-    """Parses the heads of one connection.
+    """Parses heads.
 
     A peer repeats most of its header lines, so this maps each line that it has checked to the
     lower-case name and the value.
@@ -34,7 +34,7 @@ class HeadParser(dict[str, tuple[str, str]]):
         if not (colon and is_token(name) and is_header_value(value)):
             raise ValueError(f"malformed header {name[:40]!r}")
         field = name.lower(), value.strip(" \t")
-        if len(self) >= 32:
+        if len(self) >= 256:
             self.clear()
         if len(line) <= 2048:
             self[line] = field

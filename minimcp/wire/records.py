@@ -162,6 +162,9 @@ class Message(Record, role="user"):
         self.role = role or self.role
 
 
+SamplingMessage = Message
+
+
 class UserMessage(Message):
     pass
 
