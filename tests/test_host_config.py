@@ -95,6 +95,7 @@ def test_claude_variables_cwd_and_disabled(tmp_path, script, monkeypatch):
         ],
         "env": {"PYTHONPATH": "${PYTHONPATH}", "OWN": "secret"},
         "cwd": "inner",
+        "url": None,
         "alwaysAllow": ["another host's setting"],
     }
     off = {"disabled": True, "args": "${UNSET}"}

@@ -60,6 +60,8 @@ def test_only_clashing_and_illegal_names_change():
         with pytest.raises(MCPError, match="no tool 'find'.*a__find"):
             hub.call_tool("find")
     assert servers["a"].closed and servers["b"].closed
+    with pytest.raises(MCPError, match="closed"):
+        hub.list_tools()
 
 
 odd_names = st.builds(str.__add__, st.text("a_./é", max_size=3), st.sampled_from(["x", "x" * 60]))

@@ -133,6 +133,17 @@ def test_a_model_that_refuses_images_goes_on_without_them(hub, endpoint):
     assert [message["content"] for message in transcript[2:]] == [PICTURE_TEXT, "Done"]
 
 
+def test_images_from_an_earlier_run_are_dropped_only_if_that_helps(hub, endpoint):
+    earlier = loop(hub, endpoint, completion(calling(("draw", "{}"))), max_rounds=1)
+    messages = [*earlier, {"role": "user", "content": "Go on"}]
+    endpoint.script = [(500, "down"), (500, "down"), (500, "no images"), DONE]
+    with pytest.raises(MCPError, match="down") as raised:
+        run_tool_loop(hub, messages, base_url=endpoint.url, model="m")
+    assert raised.value.data["transcript"] == messages
+    transcript = run_tool_loop(hub, messages, base_url=endpoint.url, model="m")
+    assert [message["content"] for message in transcript[2:]] == [PICTURE_TEXT, "Go on", "Done"]
+
+
 @pytest.mark.parametrize("failure", [(401, {"error": "bad key"}), (200, {"choices": "bad key"})])
 def test_an_endpoints_failure_keeps_the_transcript(hub, endpoint, failure):
     with pytest.raises(MCPError, match=f"HTTP {failure[0]}.*bad key") as raised:

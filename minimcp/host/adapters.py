@@ -125,10 +125,10 @@ class ModelAdapters:
         """LangChain tools that run through this hub. This needs `langchain-core`."""
         import asyncio
 
-        import langchain_core.tools
+        import langchain_core.tools  # type: ignore[import-not-found, unused-ignore]
 
         # A StructuredTool would swallow arguments named "config" or "run_manager".
-        class HubTool(langchain_core.tools.BaseTool):  # type: ignore[misc]
+        class HubTool(langchain_core.tools.BaseTool):  # type: ignore[misc, unused-ignore]
             def _run(tool, /, **given: object) -> object:
                 call = {"name": tool.name, "args": given}
                 [(text, images, failed)] = self._run_for_model([call], "args")

@@ -28,6 +28,8 @@ class ConfiguredServer:
     """One entry of a config. It is read when its server starts, so a mistake costs no other."""
 
     def __init__(self, entry: Any, place: str, workspace: str) -> None:
+        if isinstance(entry, dict):  # Programs that write these files put null for what is unset.
+            entry = {key: value for key, value in entry.items() if value is not None}
         self.entry, self.place, self.workspace = entry, place, workspace
 
     def read(self) -> tuple[Any, dict[str, Any]]:

@@ -40,6 +40,8 @@ class Hub(ModelAdapters):
     `servers` maps names to Clients or their targets. Other options go to each Client it makes.
     """
 
+    _closed = False
+
     def __init__(
         self,
         servers: Mapping[str, Any],
@@ -81,6 +83,7 @@ class Hub(ModelAdapters):
 
     def close(self) -> None:
         """Close every client."""
+        self._closed = True
         for thread in [start_daemon(client.close) for client in self.clients.values()]:
             thread.join()
         for thread, _ in list(self._listers.values()):
@@ -137,6 +140,8 @@ class Hub(ModelAdapters):
 
     def _relist(self, patience: float | None = RELIST_PATIENCE) -> list[ToolInfo]:
         """Ask every server. Notices would not do: many send none, and one can trail a result."""
+        if self._closed:
+            raise MCPError(BAD_USAGE, "The hub is closed")
         with self._lock:
             for server in self.clients:
                 if server not in self._listers or not self._listers[server][0].is_alive():

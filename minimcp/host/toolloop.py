@@ -30,13 +30,14 @@ def run_tool_loop(
 
     If `max_rounds` ends it first, the last message is not the assistant's.
     """
-    transcript, tell = list(messages), on_message or (lambda message: None)
+    transcript: list[Any] = loads(encode(messages))
+    tell = on_message or (lambda message: None)
     for _ in range(max_rounds):
         body = {"model": model, "messages": transcript, **request}
         if tools := hub.openai_tools():
             body["tools"] = tools
         try:
-            reply = _chat_reply(base_url, api_key, body, len(transcript) > len(messages))
+            reply = _chat_reply(base_url, api_key, body)
         except MCPError as error:  # The caller should know which calls have run.
             error.data = {**(error.data or {}), "transcript": transcript}
             raise
@@ -55,14 +56,26 @@ def run_tool_loop(
     return transcript
 
 
-def _chat_reply(base_url: str, key: str | None, body: Any, after_results: bool) -> dict[str, Any]:
+def _tools_images(last: dict[str, Any], message: dict[str, Any]) -> bool:
+    """Whether this is the message in which `openai_results` shows images."""
+    parts = message.get("content")
+    follows = last.get("role") == "tool" and message.get("role") == "user" and type(parts) is list
+    return follows and all("image_url" in part for part in parts or ())
+
+
+def _chat_reply(base_url: str, key: str | None, body: Any) -> dict[str, Any]:
     url, headers = f"{base_url.rstrip('/')}/chat/completions", {"Content-Type": "application/json"}
     if key:
         headers["Authorization"] = f"Bearer {key.strip()}"
     status, _, data = http_fetch("POST", url, headers, encode(body), timeout=600)
-    if status >= 400 and status != 429 and after_results and body["messages"][-1]["role"] == "user":
-        body["messages"].pop()  # It holds images. A model that reads only text can go on without.
-        return _chat_reply(base_url, key, body, False)
+    # A model that reads only text can go on without the images.
+    if status in (400, 404, 413, 422, 500):
+        messages: list[dict[str, Any]] = body["messages"]
+        plain = [it for last, it in zip([{}, *messages], messages) if not _tools_images(last, it)]
+        if len(plain) < len(messages):
+            reply = _chat_reply(base_url, key, {**body, "messages": plain})
+            messages[:] = plain
+            return reply
     try:
         # Endpoints send members as null or [] that they refuse to be sent back.
         reply = {name: it for name, it in loads(data)["choices"][0]["message"].items() if it}
