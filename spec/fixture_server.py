@@ -23,7 +23,7 @@ from minimcp import (
     ToolError,
 )
 
-MODE, PORT = sys.argv[1:] or ("stdio", None)
+MODE, PORT = __name__ == "__main__" and sys.argv[1:] or ("stdio", None)
 URL = f"http://127.0.0.1:{PORT}/mcp"
 BYTES = b"\x00\xfb\xff"
 FORM = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
@@ -182,7 +182,10 @@ def suggest(ref, argument, context):
     return [name for name in ("ada", "alan", "grace") if name.startswith(argument.value)]
 
 
-if MODE == "stdio":
-    server.run()
-else:
-    server.run("sse" if MODE == "sse" else "streamable-http", port=int(PORT))
+asgi_app, wsgi_app = server.asgi_app, server.wsgi_app  # factories, for other web servers
+
+if __name__ == "__main__":
+    if MODE == "stdio":
+        server.run()
+    else:
+        server.run("sse" if MODE == "sse" else "streamable-http", port=int(PORT))

@@ -33,7 +33,7 @@ def listening(*command, port=None, **options):
         process.port, process.url, process.output = port, f"http://127.0.0.1:{port}", output
         try:
             deadline = time.monotonic() + 60
-            while not _accepts(port):
+            while not accepts(port):
                 if process.poll() is not None or time.monotonic() > deadline:
                     raise RuntimeError(f"{words} did not start:\n{output()}")
                 time.sleep(0.02)
@@ -48,6 +48,6 @@ def listening(*command, port=None, **options):
                 raise RuntimeError(f"{words} did not stop on SIGTERM:\n{output()}") from None
 
 
-def _accepts(port):
+def accepts(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -57,6 +57,7 @@ class Stdio(Wire):
         with self.process.stdout:
             for line in self.process.stdout:
                 self.deliver(line)
+        self.inbox.put(None)  # No step need wait for a server that has gone.
 
     def send(self, data, message):
         self.process.stdin.write(data + b"\n")
@@ -99,6 +100,8 @@ def _events(response):
 class Http(Wire):
     """Streamable HTTP. The messages of all responses go to one inbox."""
 
+    empty_202 = True
+
     def __init__(self, url, revision, timeout):
         super().__init__(timeout)
         self.url, self.revision = url, revision
@@ -136,11 +139,12 @@ class Http(Wire):
         self.sockets.append(connection.sock)
         response = connection.getresponse()
         self.head = response.status, {k.lower(): v for k, v in response.getheaders()}
-        reader = threading.Thread(target=self._read, args=(response, sent or {}), daemon=True)
+        reader = threading.Thread(target=self._read, args=(response, sent), daemon=True)
         self.readers.append(reader)
         reader.start()
 
     def _read(self, response, sent):
+        posted, sent = sent is not None, sent or {}
         kind = response.getheader("Content-Type", "").partition(";")[0]
         try:
             with response:
@@ -153,15 +157,13 @@ class Http(Wire):
             if body and self.empty_202:
                 self.inbox.put(Mismatch(f"a 202 response has a body: {body[:300]!r}"))
         elif response.status >= 400:
-            # The body of a refusal is free, so only one that answers the request is a message.
-            if kind == "application/json" and b'"jsonrpc"' in body:
+            # The body of a refusal is free, so only a JSON-RPC reply to a POST is a message.
+            if posted and kind == "application/json" and b'"jsonrpc"' in body:
                 self.deliver(body)
         elif body and kind == "application/json":
             self.deliver(body, lambda message: _check_stream(message, sent))
         elif "method" in sent and "id" in sent:
             self.inbox.put(Mismatch(f"a request got {response.status} and {kind or 'no body'}"))
-
-    empty_202 = True
 
     def read_stream(self, response, sent):
         for _, data in _events(response):

@@ -122,3 +122,20 @@ def test_the_command_line(targets):
     assert outcome("--only", "^discover$", *silent) == (1, "0 of 1 passed")
     unprotected = ["--auth-url", targets["http"], "--revision", run.MODERN]
     assert outcome("--only", "^bad-token$", *unprotected) == (1, "0 of 1 passed")
+
+
+@pytest.mark.peers
+def test_the_official_sdk_follows_the_other_transcripts():
+    failures = {}
+    for urls in urls_of(peer_python("sdk2"), SDK_FIXTURE):
+        for name, transport in cases("http", "auth") + [("old-sse", "sse")]:
+            revisions = TRANSCRIPTS[name].revisions_on(transport)
+            for revision in [r for r in revisions if r >= "2025-11-25" or transport == "sse"]:
+                try:
+                    run.play(TRANSCRIPTS[name], revision, transport, urls[transport])
+                except run.Mismatch as error:
+                    failures[name] = str(error)
+    text = (ROOT / "spec" / "README.md").read_text("utf-8")
+    table = text.partition("| What the SDK does |")[2].partition("## Requirements")[0]
+    listed = ", ".join(re.findall(r"^\| (.+?) \|", table, re.M)).split(", ")
+    assert failures.keys() == set(listed), failures
