@@ -159,6 +159,8 @@ def test_a_config_file_with_one_broken_server(config):
     done = cli("call", config, "add", "a=2", "b=3")
     assert done.stdout == "5\n" and done.stderr.count("\n") == 1
     assert "--server: hello, sample, gone" in failure("read", config, "sample://say/hi")
+    assert "--server" in failure("list", config, "--header", "Authorization: Bearer for-one")
+    assert "--server" in failure("list", config, "--server", "helo")
     assert cli("read", config, "sample://say/hi", "--server", "sample").stdout == "hi\n"
 
 

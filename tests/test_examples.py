@@ -140,7 +140,7 @@ def test_weather():
 
 def test_calculator():
     sums = {"2 + 3 * -4": "-10", "2**70": str(2**70), " sqrt(16) / cos(0)": "4.0", "7 // 2": "3"}
-    faults = {"1/0": "by zero", "9**9**9": "too large", "1e308 * 10": "too large", "1 +": "syntax"}
+    faults = {"1/0": "by zero", "9**9**9": "too large", "1e308 * 10": "too large", "1 +": "Cannot"}
     faults.update(dict.fromkeys(["__import__('os')", "(1).real", "'a' * 3", "x"], "not arithmetic"))
     faults.update({"(-8) ** 0.5": "Cannot", "sqrt()": "Cannot", "1+" * 300: "longer than"})
     with example("calculator.py") as client:

@@ -168,7 +168,8 @@ def test_every_form_passes_strict_mypy_and_has_no_undefined_name(copy, tmp_path)
     for parts in [(), ("core",), ("stdio",), ("client",)]:
         source = (copy(*parts) / "minimcp.py").read_bytes()
         (tmp_path / f"copy_{''.join(parts)}.py").write_bytes(source)
-    for tool in ("mypy --strict .", "ruff check --isolated --ignore-noqa --select F821 ."):
-        command = [sys.executable, "-m", *tool.split()]
+    tools = "mypy --strict --no-site-packages", "ruff check --isolated --ignore-noqa --select F821"
+    for tool in tools:
+        command = [sys.executable, "-m", *tool.split(), "."]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr

@@ -105,9 +105,10 @@ def call_command(args: Any) -> int:
     name, several = args.words[1], len(servers_of(args)) > 1
     with open_hub(args) if several else Client(**one_server(args)) as client:
         arguments = tool_arguments(client, name, args.words[2:])
-        result = client.call_tool(name, arguments, on_progress=_progress)
-    if sys.stderr.isatty():  # Clear the last line of progress.
-        note(" " * 70, end="\r")
+        try:
+            result = client.call_tool(name, arguments, on_progress=_progress)
+        finally:  # Clear the last line of progress.
+            note(" " * 70, end="\r") if sys.stderr.isatty() else None
     data = result.structured_content
     text = "\n".join(map(_text, result.content)) or ("" if data is None else dumps(data))
     if args.json:

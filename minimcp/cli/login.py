@@ -11,6 +11,7 @@ from ..client.oauth import OAuth
 from ..client.oauth_discovery import LOGIN_FAILED
 from ..client.oauth_storage import FileTokenStorage
 from ..core.jsonrpc import MCPError
+from ..host.login import _login_turn
 from .terminal import hide, show
 
 TYPE_CHECKING = False
@@ -18,16 +19,13 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def _token_file() -> FileTokenStorage:
+def token_file() -> FileTokenStorage:
     folder = os.environ.get("XDG_CONFIG_HOME") or os.environ.get("APPDATA") or "~/.config"
     return FileTokenStorage(os.path.join(folder, "minimcp", "tokens.json"))
 
 
 class StoredLogin(OAuth):
     """With nobody present it uses and refreshes a stored login, and otherwise says what to do."""
-
-    def __init__(self, present: bool) -> None:
-        super().__init__(storage=_token_file(), interactive=present)
 
     def authorization(self, url: str) -> str | None:
         hide(header := super().authorization(url))
@@ -36,7 +34,8 @@ class StoredLogin(OAuth):
     def challenged(self, url: str, status: int, *details: Any, **named: Any) -> bool:
         try:
             if self._interactive or status != 401 or self.storage.get(url):
-                return super().challenged(url, status, *details, **named)
+                with _login_turn:
+                    return super().challenged(url, status, *details, **named)
             problem = "The server needs a login (HTTP 401)"
         except MCPError as error:
             if self._interactive:
@@ -47,7 +46,7 @@ class StoredLogin(OAuth):
 
 
 def login_command(args: Any) -> None:
-    auth = StoredLogin(present=True)
+    auth = StoredLogin(storage=token_file())
     with Client(url := WebAddress(args.words[0]).url, auth=auth) as client:
         if "tools" in client.capabilities:  # Some servers ask only now.
             client.list_tools()
@@ -55,5 +54,5 @@ def login_command(args: Any) -> None:
 
 
 def logout_command(args: Any) -> None:
-    urls = _token_file().logout(*(WebAddress(word).url for word in args.words))
+    urls = token_file().logout(*(WebAddress(word).url for word in args.words))
     show("\n".join(f"Logged out of {WebAddress(url).label}" for url in urls) or "Not logged in")

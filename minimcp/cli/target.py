@@ -50,15 +50,16 @@ def _typed_target(text: str) -> tuple[Any, dict[str, Any]]:
     return command, {"env": env}
 
 
-def servers_of(args: Any) -> dict[str, Any]:
+def servers_of(args: Any, only_one: bool = False) -> dict[str, Any]:
     """The servers of a config file by name. Any other target is one server, named ""."""
     logging.getLogger("minimcp").addFilter(lambda record: complain(record.msg))  # type: ignore
     text = args.words[0]
     is_config = text.endswith(".json") and (os.path.isfile(text) or not re.search("://| ", text))
     servers: dict[str, Any] = configured_servers(text) if is_config else {"": None}
-    if not servers or args.server and args.server not in servers:
-        raise ValueError(f"There is no server {args.server or 'at all'} in the config file")
-    return {args.server: servers[args.server]} if args.server else servers
+    chosen = {name: it for name, it in servers.items() if args.server in (None, name)}
+    if not chosen or len(chosen) > 1 and (only_one or args.header):  # A token is for one server.
+        raise ValueError(f"Choose a server with --server: {', '.join(servers) or 'there is none'}")
+    return chosen
 
 
 def settings_of(args: Any, name: str, entry: Any) -> dict[str, Any]:
@@ -75,17 +76,16 @@ def settings_of(args: Any, name: str, entry: Any) -> dict[str, Any]:
     for secret in [*headers.values(), *in_url, *in_env]:
         hide(secret)
     if isinstance(target, str) and "authorization" not in map(str.lower, headers):
-        from .login import StoredLogin
+        from .login import StoredLogin, token_file
 
-        options["auth"] = StoredLogin(sys.stdin.isatty() and sys.stderr.isatty())
+        present = sys.stdin.isatty() and sys.stderr.isatty()
+        options["auth"] = StoredLogin(storage=token_file(), interactive=present)
     options.update(env=env, headers=headers, trace=Tracer(name) if args.trace else None)
     return {"target": target, "timeout": args.timeout, **options}
 
 
 def one_server(args: Any) -> dict[str, Any]:
-    if len(servers := servers_of(args)) > 1:
-        raise ValueError(f"Choose a server with --server: {', '.join(servers)}")
-    return settings_of(args, *servers.popitem())
+    return settings_of(args, *servers_of(args, only_one=True).popitem())
 
 
 def open_hub(args: Any, **options: Any) -> Hub:

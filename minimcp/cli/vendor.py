@@ -92,7 +92,7 @@ def _read_module(module: str, without: Any, found: Any) -> None:
             elif target not in without:
                 found.wanted.append(target)
             else:
-                found.types.update((item.name, f"{item.name}: Any") for item in node.names)
+                found.types.update((item.name, f"{item.name}: Any = ...") for item in node.names)
                 error = 'raise ImportError("Serving HTTP was left out of this copy of minimcp")\n'
                 replace(node, " " * node.col_offset + error)
     for node in tree.body:
