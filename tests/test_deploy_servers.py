@@ -22,7 +22,7 @@ from spec import run
     ],
 )
 def test_calls_streams_questions_and_the_lifespan(command, prefix, tmp_path):
-    with web_server(command) as server:
+    with web_server(command, grace=10) as server:
         url = f"{server.url}{prefix}/mcp"
         for revision in (run.MODERN, LEGACY):
             with calling(url, revision) as caller:
