@@ -32,6 +32,8 @@ bench-check: bench-peers
 bench-peers: .venv/dev.done $(patsubst %,.peers/%/done,plain orjson uvloop fast web sdk2 fastmcp zeromcp)
 	@$(MAKE) -s .peers/npm/done || echo "No Node 22 or later: leaving out the TypeScript server."
 
+peers: .peers/plain/done
+
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
 

@@ -158,7 +158,7 @@ CASE_TITLES = {
 
 def applies(case, interface):
     if interface == "hub-stdio":
-        return case.method == "tools/call" and not case.progress
+        return case.method == "tools/call"
     return not (interface == "handle" and case.progress)  # It returns the reply and nothing else.
 
 
@@ -213,12 +213,16 @@ ROWS = {row.name: row for rows in SECTIONS.values() for row in rows}
 
 
 def shortened(row):
-    """What `--check` runs of a row: each subject, case and interface, with few launches."""
+    """What `--check` runs of a row: every subject, case and interface, but few slow launches."""
+    subjects, eras = row.subjects, row.eras
     if row.size > 200 or row.name.startswith("tools-") or not row.pinned:
-        return row._replace(subjects=("minimcp",))
-    if row.probe in (Launch, Memory) or row.name == "list":
-        slow = ("sdk-def",) if row.name == "list" else ("sdk", "sdk-def", "fastmcp")
-        return row._replace(subjects=tuple(s for s in row.subjects if s not in slow), eras=LEGACY)
-    if row is not CALL:
-        row = row._replace(subjects=tuple(s for s in row.subjects if s != "sdk-def"))
-    return row._replace(eras=MODERN) if row.probe is InWorker and row.eras == BOTH else row
+        subjects = ("minimcp",)
+    elif row in TARGETS and row.interface == "stdio":
+        own_process = row.case in ("only-add", "list:200")
+        slow = ("sdk", "sdk-def", "fastmcp", "typescript") if own_process else ()
+        subjects, eras = tuple(s for s in subjects if s not in slow), LEGACY
+    elif row.probe is InWorker:
+        eras = eras[:1]
+    else:
+        subjects = tuple(s for s in subjects if s != "sdk-def")
+    return row._replace(subjects=subjects, eras=eras)

@@ -5,7 +5,7 @@ returns the samples, and the CPU seconds that the subject's processes spent on o
 """
 
 import contextlib
-import selectors
+import select
 import threading
 import time
 
@@ -26,7 +26,7 @@ def watchdog(peers):
 
 
 class Probe:
-    adaptive = True  # whether `count` means anything, and so is fitted to the time allowed
+    calls = None  # in a turn; None is as many as fit into the time allowed
 
     def __init__(self, stage, row, subject, era):
         self.stage, self.row, self.subject, self.era = stage, row, subject, era
@@ -95,23 +95,20 @@ class RoundTrip(Probe):
 
 
 class AfterPause(RoundTrip):
-    adaptive, pause = False, 0.1
+    calls, pause = 3, 0.1
 
     def open(self):
         super().open()
         self.round_trips(self.peer, 50)
 
-    def turn(self, count):
-        return super().turn(min(count, 2))
-
 
 class Pipelined(Probe):
     """One sample is the time for 1,000 calls written at once, over 1,000."""
 
-    adaptive = False
+    calls = 1000
 
     def turn(self, count):
-        count = 1000 if count > 1 else 20
+        count = max(count, 20)
         peer, requests = self.peer, self.requests(self.peer, count)
         writer = threading.Thread(target=peer.send, args=(b"".join(requests.values()),))
         with watchdog([peer]):
@@ -129,32 +126,33 @@ class Busy(Probe):
 
     def turn(self, count):
         each = max(count // len(self.sockets), 2)
-        work = [(peer, self.requests(peer, each), []) for peer in self.sockets]
-        with selectors.DefaultSelector() as selector, watchdog(self.sockets):
-            for peer, requests, replies in work:
-                state = peer, list(requests.values()), replies
-                selector.register(peer.socket, selectors.EVENT_READ, state)
-            calls = left = each * len(work)
+        work, ready = {}, select.poll()
+        asked = [self.requests(peer, each) for peer in self.sockets]
+        for peer, requests in zip(self.sockets, asked):
+            work[peer.socket.fileno()] = peer, list(requests.values()), []
+            ready.register(peer.socket, select.POLLIN)
+        calls = left = each * len(work)
+        with watchdog(self.sockets):
             cpu, start = self.cpu_meter(), time.perf_counter()
-            for peer, requests, _ in work:
-                peer.send(next(iter(requests.values())))
+            for peer, requests, _ in work.values():
+                peer.send(requests[0])
             while left:
-                for key, _ in selector.select():
-                    peer, requests, replies = key.data
+                for descriptor, _ in ready.poll():
+                    peer, requests, replies = work[descriptor]
                     replies.append(peer.receive())
                     left -= 1
                     if len(replies) < each:
                         peer.send(requests[len(replies)])
             elapsed, spent = time.perf_counter() - start, cpu()
-        for job in work:
-            self.check(*job)
+        for requests, (peer, _, replies) in zip(asked, work.values()):
+            self.check(peer, requests, replies)
         return [elapsed / calls], spent / calls
 
 
 class Launch(Probe):
     """From starting the process to its first result, with the handshake if the era has one."""
 
-    adaptive = False
+    calls = 1
 
     def open(self):
         pass
@@ -174,11 +172,7 @@ class Launch(Probe):
 class Memory(Probe):
     """The process's peak resident size in bytes, with 100 more calls each turn."""
 
-    adaptive = False
-
-    def open(self):
-        self.stage.launch(self.subject, self.case.toolset).close()  # Compiling takes memory too.
-        super().open()
+    calls = 1
 
     def turn(self, count):
         self.round_trips(self.peer, 100)

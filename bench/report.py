@@ -208,8 +208,8 @@ class Report:
         versions = ", ".join(f"{name} {v}" for name, v in self.results["versions"].items())
         pinning = "" if about["pinning"] else " No row is pinned: this system cannot."
         return (
-            "Measured on {date}: {processor}, {cores} cores, {system}, with a load average of {load}"
-            " at the start.".format(**about)
+            "Measured on {date}: {processor}, {cores} cores, {system}, with a load average of"
+            " {load} at the start.".format(**about)
             + f"{pinning} The run took {self.results['seconds']:.0f} s.\n\nVersions: {versions}."
         )
 

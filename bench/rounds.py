@@ -15,11 +15,14 @@ FAILURES = (WrongReply, OSError, ValueError)
 
 def warm_up(probe, seconds):
     """Untimed turns, of growing length. Returns how many calls fit into a turn of `seconds`."""
+    if probe.calls:
+        return probe.calls
     probe.turn(1)
-    if not probe.adaptive:
-        return MOST_CALLS
-    count, spent = 1, 0.0
-    while spent < seconds * (8 if probe.subject == "typescript" else 1):  # V8 compiles hot code
+    count, spent, enough = 1, 0.0, seconds
+    if probe.subject == "typescript":  # V8 compiles code once it is hot, which takes a while.
+        enough = 0.2 if (probe.pid, probe.era) in probe.stage.hot else 1.2
+        probe.stage.hot.add((probe.pid, probe.era))
+    while spent < enough:
         each = statistics.median(probe.turn(count)[0])
         each *= 100 if probe.row.interface == "function" else 1
         spent += each * count

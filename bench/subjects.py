@@ -1,5 +1,6 @@
 """Who is timed, and how each one's processes are started and stopped."""
 
+import json
 import os
 import shutil
 import socket
@@ -9,6 +10,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import minimcp
 from minimcp.cli.measure import BARE_PIPE, BARE_SOCKET, RawPipe
 
 from .cases import REVISION
@@ -62,9 +64,6 @@ def installed(name):
 
 def versions(names):
     """Of the interpreters and the packages that matter, as they are installed."""
-    import json
-
-    import minimcp
 
     def output(*command):
         return subprocess.check_output(command, text=True).split()[-1].lstrip("v")
@@ -89,8 +88,8 @@ def versions(names):
 class Stage:
     """Runs subjects from a copy of the source, and keeps them running between their turns.
 
-    They get a bare environment, so PYTHONDONTWRITEBYTECODE and the like do not reach them: the
-    untimed first launch leaves compiled bytecode for the timed ones.
+    The copy is compiled to bytecode, as pip compiles the peers, and nothing of the caller's
+    environment reaches a subject.
     """
 
     def __init__(self):
@@ -103,7 +102,9 @@ class Stage:
         self.log = open(path / "stderr", "ab")
         env = {"PATH": os.defpath, "HOME": str(path), "LANG": "C.UTF-8", **SETTINGS}
         self.options = {"cwd": path, "env": env, "stderr": self.log}
-        self.pipes, self.servers = {}, {}
+        compiling = [python_of("plain"), "-m", "compileall", "-q", "minimcp", "bench"]
+        subprocess.run(compiling, check=True, **self.options)
+        self.pipes, self.servers, self.hot = {}, {}, set()
 
     def command(self, name, transport, toolset, port=0):
         subject = SUBJECTS[name]

@@ -3,6 +3,8 @@
 import json
 import sys
 
+parse = json.JSONDecoder().raw_decode
+write = json.JSONEncoder(check_circular=False).encode
 TOOLS = {
     "add": lambda a, b: a + b,
     "add_async": lambda a, b: a + b,
@@ -12,7 +14,7 @@ TOOLS = {
 
 
 def answer(data):
-    request = json.loads(data)
+    request = parse(data.decode())[0]
     if "id" not in request:
         return b""
     params = request["params"]
@@ -21,7 +23,7 @@ def answer(data):
     else:
         value = TOOLS[params["name"]](**params["arguments"])
         result = {"content": [{"type": "text", "text": str(value)}]}
-    return json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}).encode()
+    return write({"jsonrpc": "2.0", "id": request["id"], "result": result}).encode()
 
 
 def serve_stdio():
@@ -33,30 +35,27 @@ def serve_stdio():
 
 
 def serve_http(port):
-    import selectors
+    import select
     import socket
 
     listener = socket.create_server(("127.0.0.1", port), backlog=512)
-    selector = selectors.DefaultSelector()
-    selector.register(listener, selectors.EVENT_READ)
+    ready, peers = select.poll(), {}
+    ready.register(listener, select.POLLIN)
     head = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%b"
     while True:
-        for key, _ in selector.select():
-            peer = key.fileobj
-            if peer is listener:
+        for descriptor, _ in ready.poll():
+            peer = peers.get(descriptor)
+            if peer is None:
                 peer = listener.accept()[0]
                 peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                selector.register(peer, selectors.EVENT_READ)
-            elif data := peer.recv(65536):
-                fields, _, body = data.partition(b"\r\n\r\n")
-                length = int(fields.partition(b"Content-Length: ")[2].partition(b"\r")[0])
-                if len(body) < length:
-                    body += peer.recv(length - len(body), socket.MSG_WAITALL)
-                reply = answer(body)
+                ready.register(peer, select.POLLIN)
+                peers[peer.fileno()] = peer
+            elif data := peer.recv(65536):  # It is sent small requests only, which come whole.
+                reply = answer(data.partition(b"\r\n\r\n")[2])
                 peer.sendall(head % (len(reply), reply))
             else:
-                selector.unregister(peer)
-                peer.close()
+                ready.unregister(descriptor)
+                peers.pop(descriptor).close()
 
 
 def main():

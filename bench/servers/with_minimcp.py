@@ -19,7 +19,7 @@ BOOKING = {
 
 
 def build(toolset, style=""):
-    server = MCPServer("bench")
+    server = MCPServer("bench", page_size=2000)  # Every list is one page, as the peers send it.
     for function in tools.tools_of(toolset):
         server.add_tool(function)
     if toolset == "all":

@@ -54,6 +54,7 @@ class RawPeer:
     abort: Any
     close: Any
     revision, last_id = "", 0
+    meta: dict[str, Any] = {}
 
     def greet(self, revision: str) -> None:
         """Speak this revision from now on. A legacy one costs its handshake."""
