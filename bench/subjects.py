@@ -101,7 +101,8 @@ class Stage:
         (path / "node_modules").symlink_to(PEERS / "npm" / "node_modules")
         self.log = open(path / "stderr", "ab")
         env = {"PATH": os.defpath, "HOME": str(path), "LANG": "C.UTF-8", **SETTINGS}
-        self.options = {"cwd": path, "env": env, "stderr": self.log}
+        # Linux schedules each session as a group, so all subjects stay in the driver's.
+        self.options = {"cwd": path, "env": env, "stderr": self.log, "start_new_session": False}
         compiling = [python_of("plain"), "-m", "compileall", "-q", "minimcp", "bench"]
         subprocess.run(compiling, check=True, **self.options)
         self.pipes, self.servers, self.hot = {}, {}, set()

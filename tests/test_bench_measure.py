@@ -1,9 +1,11 @@
 """The raw driver, against real servers and against ones that misbehave."""
 
 import contextlib
+import ssl
 import sys
 
 import pytest
+import trustme
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -20,6 +22,8 @@ def echo(text: str, ctx: Context) -> str:
 print("a banner", flush=True)
 server.run()
 """
+HANGS = "import time; time.sleep(300)"
+BEHIND_A_LAUNCHER = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {HANGS!r}])"
 
 
 def python(code):
@@ -58,6 +62,20 @@ def test_each_reply_is_read_whole_after_its_notices(peer, revision):
         assert messages[-1][-1]["id"] == peer.last_id and len(times) == 3
 
 
+def test_tls_is_verified(tmp_path, monkeypatch):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    service = MCPServer("timed").start("http", port=0, ssl_context=context)
+    with contextlib.closing(RawSocket(service.url)) as peer, pytest.raises(ssl.SSLError):
+        peer.greet("2025-11-25")
+    authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "authority.pem"))
+    with contextlib.closing(RawSocket(service.url)) as peer:
+        peer.greet("2025-11-25")
+        assert peer.messages(peer.time([peer.request("ping", {})])[1][0])[-1]["result"] == {}
+    service.stop()
+
+
 def test_a_batch_stops_when_its_time_is_up():
     with python(BARE_PIPE) as pipe:
         times, replies = pipe.time([pipe.request("ping", {})] * 5, seconds=0)
@@ -73,10 +91,10 @@ def test_the_bare_socket_answers_until_it_is_left():
     assert [peer.messages(reply) for reply in replies] == [[{"result": {}}]] * 3
 
 
-@pytest.mark.parametrize("code", ["input()", "import time; time.sleep(60)"])
+@pytest.mark.parametrize("code", ["input()", HANGS, BEHIND_A_LAUNCHER])
 def test_a_server_that_ends_or_hangs_is_an_error(code):
     with python(code) as pipe, pytest.raises(OSError, match="ended, or did not answer"):
-        pipe.time([pipe.request("ping", {})], timeout=0.2)
+        pipe.time([pipe.request("ping", {})], timeout=0.4)
 
 
 def test_a_reply_that_is_not_json_names_its_status():

@@ -6,10 +6,13 @@ holds the server and the operating system, and next to nothing of a client.
 
 from __future__ import annotations
 
+import contextlib
 import math
+import os
 import re
 import socket
 import subprocess
+import sys
 import threading
 import time
 import urllib.parse
@@ -106,9 +109,8 @@ class RawPipe(RawPeer):
 
     def __init__(self, command: Sequence[str], **options: Any) -> None:
         self.is_reply = re.compile(rb'\{\s*(?:"(?:jsonrpc|id)":[^,]*,\s*)*"(?:result|error)"').match
-        pipe = subprocess.PIPE
+        pipe, options = subprocess.PIPE, {"start_new_session": True, **options}
         self.process: Any = subprocess.Popen(command, 65536, stdin=pipe, stdout=pipe, **options)
-        self.abort = self.process.kill
 
     def frame(self, message: dict[str, Any]) -> bytes:
         return encode(message) + b"\n"
@@ -127,6 +129,12 @@ class RawPipe(RawPeer):
 
     def messages(self, raw: list[bytes]) -> list[Any]:
         return [loads(line) for line in raw if line.startswith(b"{")]
+
+    def abort(self) -> None:
+        if sys.platform != "win32" and self.process.returncode is None:
+            with contextlib.suppress(OSError):  # Behind npx or a shell, a child holds the pipe.
+                os.killpg(self.process.pid, 9)
+        self.process.kill()
 
     def close(self) -> None:
         try:
@@ -165,8 +173,8 @@ class RawSocket(RawPeer):
             if secure:
                 import ssl
 
-                context = ssl.create_default_context()
-                self.socket = context.wrap_socket(self.socket, server_hostname=host)
+                wrap = ssl.create_default_context().wrap_socket  # The first write shakes hands.
+                self.socket = wrap(self.socket, server_hostname=host, do_handshake_on_connect=False)
         self.socket.sendall(data)
 
     def _read(self) -> Any:
