@@ -50,9 +50,9 @@ def check_envelope(message: Any) -> None:
     """Raise unless this is a request, a notification or a response."""
     if type(message) is not dict or message.get("jsonrpc") != "2.0":
         raise MCPError(INVALID_REQUEST, 'A message must be an object with "jsonrpc": "2.0"')
-    if "method" not in message and ("result" in message or "error" in message):
-        return
     if type(message.get("method")) is not str:
+        if "method" not in message and ("result" in message or "error" in message):
+            return
         raise MCPError(INVALID_REQUEST, '"method" must be a string')
     # Unlike in plain JSON-RPC, an id is never null or a fraction.
     if type(message.get("id", 0)) not in (int, str):

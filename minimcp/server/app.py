@@ -282,7 +282,7 @@ class MCPServer:
         runtime = self._runtime
         if not runtime.held:
             runtime.open(pumped=True, hold=True)
-        if runtime.tasks.active and running_loop() is runtime.loop():
+        if runtime.tasks.active and running_loop() is runtime.handler_loop().loop:
             raise RuntimeError("handle() would block the loop that async handlers run on")
         replies: Any = _queue.SimpleQueue()
         self._engine.receive(data, self._solo, lambda reply, error: replies.put(reply))

@@ -106,11 +106,19 @@ class Handler(Job):
             self._conclude(call, value, self.shape)
 
     def run_task(self, call: Call, awaitable: Any = None) -> None:
-        loop = call.channel.loop or self.engine.runtime.loop()
-        loop.call_soon_threadsafe(self._spawn, loop, call, awaitable, context=call.variables)
+        if loop := call.channel.loop:
+            loop.call_soon_threadsafe(self._spawn, loop, call, awaitable)
+        else:
+            ours = self.engine.runtime.handler_loop()
+            ours.call_soon(self._spawn, ours.loop, call, awaitable)
 
     def _spawn(self, loop: Any, call: Call, awaitable: Any) -> None:
-        call.task = loop.create_task(self._await(loop, call, awaitable))
+        work, variables = self._await(loop, call, awaitable), call.variables
+        call.task = (
+            loop.create_task(work)
+            if variables is None
+            else variables.copy().run(loop.create_task, work)
+        )
 
     async def _await(self, loop: Any, call: Call, awaitable: Any) -> None:
         # Set from inside, as a task that is cancelled before its first step never runs.

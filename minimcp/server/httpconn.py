@@ -57,10 +57,7 @@ class HTTPConnection:
         )
         events = 0 if self._closed else events
         if events != self._events:
-            if self._events:
-                self._service.selector.unregister(self._sock)
-            if events:
-                self._service.selector.register(self._sock, events, self._on_events)
+            self._service.watch(self._sock, events, self._on_events)
             self._events = events
 
     def _check_deadline(self) -> None:
@@ -85,13 +82,13 @@ class HTTPConnection:
         if exchange:
             exchange.disconnect()
 
-    def _on_events(self, events: int) -> None:
+    def _on_events(self) -> None:
         try:
             with self._lock:
                 if self._unsent:
                     self._send(self._unsent)
                     self._watch()
-                data = self._sock.recv(65536) if events & selectors.EVENT_READ else None
+                data = self._sock.recv(65536) if self._events & selectors.EVENT_READ else None
         except OSError as error:
             data = None if _would_block(error) else b""
         if data and not self._lingering:

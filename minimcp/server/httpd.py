@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import select
 import selectors
 import socket
 import sys
@@ -55,28 +57,38 @@ class HTTPService(Service):
         authority = f"[{name}]:{self.port}" if ":" in name else f"{name}:{self.port}"
         path = settings.get("sse_path") or self.endpoint.path
         self.url = f"{'https' if ssl_context else 'http'}://{authority}{path}"
-        self.selector = selectors.DefaultSelector()
+        self._selector = selector = selectors.DefaultSelector()
+        self._callbacks: dict[int, Callable[[], object]] = {}  # by descriptor
+        self._poll: Any = lambda: [(key.fd, events) for key, events in selector.select()]
+        if sys.platform == "linux":  # The same answer, without a loop in Python round it.
+            self._poll = select.epoll.fromfd(os.dup(selector.fileno())).poll
         self._bell, self._ringer = socket.socketpair()
         for sock in (self._listener, self._bell, self._ringer):
             sock.setblocking(False)
-        self.selector.register(self._bell, selectors.EVENT_READ, self._run_posted)
+        self.watch(self._bell, selectors.EVENT_READ, self._run_posted)
         self._listen()
 
     def prepare(self) -> None:
         if self._foreground:
             print(f"{self.engine.server.name}: serving on {self.url}", file=sys.stderr, flush=True)
 
+    def watch(self, sock: Any, events: int, callback: Callable[[], object]) -> None:
+        """Set what a socket is watched for, if anything. The callback may come in vain."""
+        if self._callbacks.pop(sock.fileno(), None):
+            self._selector.unregister(sock)
+        if events:
+            self._selector.register(sock, events)
+            self._callbacks[sock.fileno()] = callback
+
     def step(self) -> bool:
-        if not self._ready:
-            self._ready = self.selector.select()
-            if not self._ready:
-                return True
-        key, events = self._ready.pop()
+        while not self._ready:
+            self._ready = self._poll()
+        callback = self._callbacks.get(self._ready.pop()[0], int)
         try:
-            key.data(events)
+            callback()
         except Exception as error:  # One connection's trouble must not stop the others.
             log_exception(error)
-            if isinstance(owner := getattr(key.data, "__self__", None), HTTPConnection):
+            if isinstance(owner := getattr(callback, "__self__", None), HTTPConnection):
                 self.post(owner.close)
         return not self._closed
 
@@ -88,7 +100,7 @@ class HTTPService(Service):
         except OSError:
             pass  # It is ringing already, or we have stopped.
 
-    def _run_posted(self, events: int) -> None:
+    def _run_posted(self) -> None:
         """One at a time, since any of them may run a handler and lose the reading."""
         try:
             self._bell.recv(4096)
@@ -102,9 +114,9 @@ class HTTPService(Service):
 
     def _listen(self) -> None:
         if not self.closing:
-            self.selector.register(self._listener, selectors.EVENT_READ, self._accept)
+            self.watch(self._listener, selectors.EVENT_READ, self._accept)
 
-    def _accept(self, events: int) -> None:
+    def _accept(self) -> None:
         for _ in range(64):
             sock = None
             try:
@@ -116,7 +128,7 @@ class HTTPService(Service):
                 if self.closing or self._evict():
                     return
             if sock is None:  # Every connection is busy. New ones wait in the backlog.
-                self.selector.unregister(self._listener)
+                self.watch(self._listener, 0, self._accept)
                 self.engine.runtime.timers.set(self, 0.05, lambda: self.post(self._listen))
                 return
             try:
@@ -137,8 +149,7 @@ class HTTPService(Service):
     def quiesce(self) -> None:
         def stop_listening() -> None:
             self.closing = True
-            if self._listener in self.selector.get_map():
-                self.selector.unregister(self._listener)
+            self.watch(self._listener, 0, self._accept)
             self._listener.close()
 
         self.post(stop_listening)
@@ -163,5 +174,6 @@ class HTTPService(Service):
 
     def release(self) -> None:
         self._closed = True
-        for closable in (self._listener, self._ringer, self._bell, self.selector):
+        for closable in (self._listener, self._ringer, self._bell, self._selector):
             closable.close()
+        self._poll = None

@@ -7,12 +7,13 @@ import _thread
 import os
 import sys
 
-from ..wire.codec import optional_module
 from .threads import Lane, Timers, Workers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable
+
+    from .loop import HandlerLoop
 
 MAX_TASKS = 1024
 
@@ -70,7 +71,7 @@ class Runtime:
         self._renew_threads()
 
     def _renew_threads(self) -> None:
-        self._loop: Any = None
+        self._loop: HandlerLoop | None = None
         self._inbox: Any = _queue.SimpleQueue()
         self.workers = Workers()
         self.timers = Timers(self.workers)
@@ -102,16 +103,13 @@ class Runtime:
             ran += 1
         return ran
 
-    def loop(self) -> Any:
-        """The one event loop of the server's async handlers, started on first use."""
+    def handler_loop(self) -> HandlerLoop:
+        """Started on first use, since importing asyncio takes longer than all the rest."""
         if self._loop is None:
-            import asyncio
+            from .loop import HandlerLoop
 
             with self._loop_lock:
-                if self._loop is None:
-                    loop = (optional_module("uvloop") or asyncio).new_event_loop()
-                    self.workers.spawn(_run_loop, loop)
-                    self._loop = loop
+                self._loop = self._loop or HandlerLoop(self.workers)
         return self._loop
 
     def wait_for(self, awaitable: Any, loop: Any) -> Any:
@@ -121,7 +119,7 @@ class Runtime:
         async def wait() -> Any:
             return await awaitable
 
-        return asyncio.run_coroutine_threadsafe(wait(), loop or self.loop()).result()
+        return asyncio.run_coroutine_threadsafe(wait(), loop or self.handler_loop().loop).result()
 
     def open(self, loop: Any = None, pumped: bool = False, hold: bool = False) -> None:
         """Count one user, and enter the lifespan for the first.
@@ -170,7 +168,7 @@ class Runtime:
         if self.pumper is None:
             self._inbox.put((None, ()))
         if self._loop is not None:
-            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._loop.call_soon(self._loop.loop.stop)
         self.timers.close()
         self.workers.close()
         self._renew_threads()
@@ -202,7 +200,7 @@ class Runtime:
             return
         manager = self.lifespan()
         if hasattr(manager, "__aenter__"):
-            self._enter_async(manager, loop or self.loop())
+            self._enter_async(manager, loop or self.handler_loop().loop)
         elif hasattr(manager, "__enter__"):
             self.state = manager.__enter__()
             self._exit_lifespan = lambda: manager.__exit__(None, None, None)
@@ -243,14 +241,3 @@ class Runtime:
 def _raise_if_error(outcome: BaseException | None) -> None:
     if outcome is not None:
         raise outcome
-
-
-def _run_loop(loop: Any) -> None:
-    import asyncio
-
-    loop.run_forever()
-    if tasks := asyncio.all_tasks(loop):
-        for task in tasks:
-            task.cancel()
-        loop.run_until_complete(asyncio.wait(tasks, timeout=1))
-    loop.close()

@@ -86,6 +86,9 @@ class Service:
         import threading
 
         self._foreground = True
+        # glibc hands freed memory back above twice the largest block that it has seen freed, and
+        # faulting it in again doubles the time of a large message. This block is never touched.
+        bytes(8 * 1024 * 1024)
         ours = threading.current_thread() is threading.main_thread()
         ours = ours and _signal.getsignal(_signal.SIGTERM) == _signal.SIG_DFL
         if ours:

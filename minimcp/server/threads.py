@@ -21,7 +21,7 @@ SERVER_TIMEOUT = -31504
 MAX_IDLE_THREADS = 64
 MAX_QUEUED_BYTES = 256 * 1024 * 1024
 # A job that holds the reader for one whole tick loses it.
-STANDBY_TICK = 0.002
+STANDBY_TICK = 0.003
 # Seconds past which handing a job to another thread costs little beside the job itself.
 SLOW_JOB = 0.00025
 

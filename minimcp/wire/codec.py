@@ -20,9 +20,10 @@ MAX_MESSAGE_SIZE = 32 * 1024 * 1024
 # orjson takes milliseconds to import and gains nothing on small messages, so it waits for one
 # of this size.
 ORJSON_FROM = 4096
-# orjson silently reads an integer past 64 bits as a float. Any such integer has 19 digits.
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
-_LONG_NUMBER = b"0" * 19
+_ESCAPES = [
+    (char, _json.encode_basestring(char)[1:-1]) for char in '\\"' + bytes(range(32)).decode()
+]
 
 _optional_modules: dict[str, Any] = {}
 
@@ -54,11 +55,17 @@ class _ScannerOptions:
 _scan_json: Any = _json.make_scanner(_ScannerOptions())  # type: ignore[arg-type]
 
 
+def _has_digits(data: bytes, in_a_row: int) -> bool:
+    return b"0" * in_a_row in data.translate(_DIGITS_TO_ZERO)
+
+
 def loads(data: bytes) -> Any:
     """Parse UTF-8 JSON, or raise a ValueError that names the fault."""
     try:
         if len(data) >= ORJSON_FROM and (orjson := optional_module("orjson")):
-            if _LONG_NUMBER not in data.translate(_DIGITS_TO_ZERO):
+            # orjson silently reads an integer past 64 bits as a float. Such a one has 19 digits,
+            # so it also leaves 3 in a row among every sixth byte, which is quicker to rule out.
+            if not (_has_digits(data[::6], 3) and _has_digits(data, 19)):
                 return orjson.loads(data)
         text = data.decode().strip("\ufeff \t\r\n")
         value, end = _scan_json(text, 0)
@@ -147,11 +154,16 @@ def quote(text: str) -> str:
     Only strings go to orjson, because it spells some floats differently, and JSON that is shown
     to a model as text must not depend on what is installed.
     """
-    if len(text) >= ORJSON_FROM and (orjson := optional_module("orjson")):
-        try:
-            return str(orjson.dumps(text), "utf-8")
-        except TypeError:
-            pass  # a lone surrogate
+    if len(text) >= ORJSON_FROM:
+        if orjson := optional_module("orjson"):
+            try:
+                return str(orjson.dumps(text), "utf-8")
+            except TypeError:
+                pass  # a lone surrogate
+        elif text.isascii():  # Searching for each character beats the encoder's loop threefold.
+            for char, escape in _ESCAPES:
+                text = text.replace(char, escape) if char in text else text
+            return f'"{text}"'
     return _json.encode_basestring(text)
 
 

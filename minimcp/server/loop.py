@@ -1,0 +1,59 @@
+"""The event loop that a server's async handlers share, on a thread of its own."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import sys
+
+from ..wire.codec import optional_module
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
+
+    from .threads import Workers
+
+
+class HandlerLoop:
+    _pipe: tuple[int, ...] = ()
+
+    def __init__(self, workers: Workers) -> None:
+        self.loop: Any = (optional_module("uvloop") or asyncio).new_event_loop()
+        self._due: list[tuple[Callable[..., object], Any]] = []
+        try:
+            # Windows' loop cannot watch a pipe.
+            self._pipe = () if sys.platform == "win32" else os.pipe()
+            workers.spawn(self._run)
+        except BaseException:
+            self.loop.close()
+            raise
+
+    def call_soon(self, function: Callable[..., object], *arguments: Any) -> None:
+        """As call_soon_threadsafe, whose wake-up costs a sixth of a small call."""
+        if self._pipe:
+            self._due.append((function, arguments))
+            os.write(self._pipe[1], b"!")
+        else:
+            self.loop.call_soon_threadsafe(function, *arguments)
+
+    def _call_due(self) -> None:
+        for _ in os.read(self._pipe[0], 4096):
+            function, arguments = self._due.pop(0)
+            function(*arguments)
+
+    def _run(self) -> None:
+        loop = self.loop
+        if self._pipe:
+            loop.add_reader(self._pipe[0], self._call_due)
+        loop.run_forever()
+        if tasks := asyncio.all_tasks(loop):
+            for task in tasks:
+                task.cancel()
+            loop.run_until_complete(asyncio.wait(tasks, timeout=1))
+        loop.close()
+
+    def __del__(self, close: Callable[[int], None] = os.close) -> None:
+        """Only now can no thread be about to write to it."""
+        for descriptor in self._pipe:
+            close(descriptor)
