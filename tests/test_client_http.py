@@ -18,6 +18,7 @@ from support import free_port
 from test_client_stdio import (
     fails,
     make,  # noqa: F401
+    skip_time,  # noqa: F401
 )
 
 from minimcp import (
@@ -344,27 +345,27 @@ def test_headers_follow_a_changed_schema(make):
 class Login:
     token = "Bearer old"
 
-    def __init__(self):
-        self.challenges = []
+    def __init__(self, meanwhile=None):
+        self.challenges, self.meanwhile = [], meanwhile
 
     def authorization(self, url):
         return self.token
 
     def challenged(self, url, *challenge):
         self.challenges.append(challenge)
-        time.sleep(0.35)
+        self.meanwhile()
         self.token = "Bearer new"
         return True
 
 
-def test_a_login_may_take_longer_than_the_time_out(make):
+def test_a_login_may_take_longer_than_the_time_out(make, skip_time):
     def guard(request):
         refused = request.headers["Authorization"] != "Bearer new"
         return refused and request.reply(401, WWW_Authenticate="Bearer x")
 
-    login = Login()
+    login = Login(lambda: skip_time(10_000))
     with mock(on("x", guard)) as server, make(server.url, auth=login) as client:
-        assert client.request("x", timeout=0.3)
+        assert client.request("x")
     assert login.challenges == [(401, "Bearer x", "Bearer old", 0)]
 
 

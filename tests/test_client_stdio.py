@@ -30,8 +30,8 @@ from minimcp import (
 
 # `era` says how it meets the probe. The tool "run" executes the code that a test sends it.
 SCRIPTED = r"""
-import json, os, subprocess, sys, threading, time
-era, seen, lock = sys.argv[1], [], threading.Lock()
+import _thread, json, os, sys, time
+era, seen, lock = sys.argv[1], [], _thread.allocate_lock()
 tools = [{"name": "run", "inputSchema": {"type": "object"}}]
 about = {"capabilities": {"tools": {"listChanged": True}}}
 def raw(data):
@@ -43,7 +43,10 @@ def send(**message):
 def say(value, to=None):
     send(id=to or id, result={"content": [{"type": "text", "text": json.dumps(value)}]})
 def later(seconds, *arguments):
-    threading.Timer(seconds, say, arguments).start()
+    _thread.start_new_thread(lambda: time.sleep(seconds) or say(*arguments), ())
+def sleeper(**options):
+    import subprocess
+    return subprocess.Popen(["sleep", "100"], **options).pid
 def ask(method, params):
     send(id="q", method=method, params=params)
     return json.loads(sys.stdin.buffer.readline())
@@ -131,6 +134,24 @@ def make(request):
     assert set(client_threads()) <= set(before)
 
 
+@pytest.fixture
+def skip_time(monkeypatch):
+    """A function that puts the clock forward, so that no test waits for a long time-out."""
+    monotonic, skipped = time.monotonic, []
+    monkeypatch.setattr(time, "monotonic", lambda: monotonic() + sum(skipped))
+    return skipped.append
+
+
+def modules_with(name):
+    """Where the package, or the single file, keeps a private name."""
+    with contextlib.suppress(MCPError):
+        Client(["no-such-program"]).connect()  # loads the modules
+    modules = [module for path, module in sys.modules.items() if path.startswith("minimcp")]
+    modules = [module for module in modules if name in vars(module)]
+    assert modules
+    return modules
+
+
 @contextlib.contextmanager
 def fails(code, match=None):
     with pytest.raises(MCPError, match=match) as caught:
@@ -160,12 +181,13 @@ def test_finds_the_era(era, version):
         assert (client.protocol_version, run(client, "say(1)")) == (version, 1)
 
 
-def test_a_slow_start_is_not_mistaken_for_silence():
+def test_a_slow_start_is_not_mistaken_for_silence(monkeypatch):
     def version(command):
         with Client(command) as client:
             return client.protocol_version
 
-    slow = [scripted(era, "time.sleep(1.2)") for era in ("modern", "dual", "legacy", "exits")]
+    monkeypatch.setattr(modules_with("Link")[0].Link, "patience", 0.3)
+    slow = [scripted(era, "time.sleep(0.4)") for era in ("modern", "dual", "legacy", "exits")]
     with concurrent.futures.ThreadPoolExecutor(5) as pool:
         versions = list(pool.map(version, [*slow, scripted("silent")]))
     assert versions == ["2026-07-28"] * 2 + ["2025-11-25"] * 3
@@ -173,7 +195,7 @@ def test_a_slow_start_is_not_mistaken_for_silence():
 
 def test_a_hasty_call_does_not_fail_the_others_while_connecting():
     started = threading.Event()
-    client = Client(scripted(start="time.sleep(0.3)"), trace=lambda *entry: started.set())
+    client = Client(scripted(start="time.sleep(0.15)"), trace=lambda *entry: started.set())
     with contextlib.closing(client), concurrent.futures.ThreadPoolExecutor(1) as pool:
         hasty = pool.submit(run, client, "say(1)", timeout=0.05)
         assert started.wait(20) and run(client, "say(2)") == 2
@@ -251,9 +273,8 @@ def test_death_fails_the_call_once_and_the_next_call_restarts(make, tmp_path):
 
 
 def test_death_is_noticed_while_a_stray_process_holds_the_pipes(make):
-    stray = "subprocess.Popen(['sleep', '100'], start_new_session=True).pid"
     with make(scripted()) as client:
-        pid = run(client, f"say({stray})")
+        pid = run(client, "say(sleeper(start_new_session=True))")
         try:
             with fails(CONNECTION_FAILED, "code 3"):
                 run(client, "os._exit(3)")
@@ -265,12 +286,13 @@ def test_close_ends_the_whole_group_and_frees_descriptors():
     Client(scripted()).close()
     descriptors = len(os.listdir("/dev/fd"))
     with Client(["sh", "-c", '"$@"; true', "sh", *scripted()]) as client:
-        pids = run(client, "say([os.getpid(), subprocess.Popen(['sleep', '100']).pid])")
+        pids = run(client, "say([os.getpid(), sleeper()])")
     assert not any(map(is_running, pids))
     assert len(os.listdir("/dev/fd")) <= descriptors
 
 
-def test_a_server_that_stops_reading_is_timed_out_and_killed():
+def test_a_server_that_stops_reading_is_timed_out_and_killed(monkeypatch):
+    monkeypatch.setattr(modules_with("EXIT_GRACE")[0], "EXIT_GRACE", 0.2)
     with Client(scripted()) as client:
         pid = run(client, "say(os.getpid()); time.sleep(100)")
         for _ in range(2):
@@ -279,13 +301,27 @@ def test_a_server_that_stops_reading_is_timed_out_and_killed():
     assert not is_running(pid)
 
 
-def test_a_half_written_request_is_finished_and_an_unwritten_one_is_dropped():
-    with Client(scripted()) as client:
-        run(client, "say(0); time.sleep(0.4)")
-        for code in ("#" * 2**20, "never = 1"):
+def test_a_half_written_request_is_finished_and_an_unwritten_one_is_dropped(skip_time, tmp_path):
+    def trace(way, data):
+        if b"#late" in data:  # Its time runs out just as it is written.
+            skip_time(100)
+
+    go = tmp_path / "go"
+    with Client(scripted(), trace=trace) as client:
+        run(client, f"say(0)\nwhile not os.path.exists({str(go)!r}): time.sleep(0.01)")
+        for code in ("half = 1 #late" + "#" * 2**20, "never = 1 #late"):
             with fails(REQUEST_TIMEOUT):
-                run(client, code, timeout=0.02)
-        assert run(client, "say('never' in globals())") is False
+                run(client, code)
+        go.touch()
+        assert run(client, "say([half, 'never' in globals()])") == [1, False]
+
+
+def test_a_request_that_was_never_sent_is_not_cancelled():
+    with Client(scripted()) as client:
+        client.list_tools()
+        with fails(REQUEST_TIMEOUT):
+            run(client, "say(0)", timeout=0)
+        assert run(client, "say(seen[-2]['method'])") == "tools/list"
 
 
 @pytest.mark.parametrize("era", ["modern", "legacy"])
@@ -301,14 +337,16 @@ def test_a_time_out_cancels_and_the_late_reply_goes_to_nobody(make, era):
         )
 
 
-def test_progress_renews_the_time_out():
-    code = """
-for n in range(7):
-    time.sleep(0.05)
-    send(method="notifications/progress", params={**params["_meta"], "progress": n})
-say("done")"""
-    with Client(scripted()) as client:
-        assert run(client, code, timeout=0.3) == "done"
+def test_progress_renews_the_time_out_but_not_for_ever(make, skip_time):
+    def trace(way, data):
+        if way == "<" and b"notifications/progress" in data:
+            skip_time(45)
+
+    progress = "send(method='notifications/progress', params={**params['_meta'], 'progress': n})"
+    with make(scripted(), trace=trace) as client:
+        assert run(client, f"for n in range(70): {progress}\nsay('done')") == "done"
+        with fails(REQUEST_TIMEOUT, "after 3600 s"):
+            run(client, f"for n in range(81): {progress}")
 
 
 def test_unreadable_replies_fail_only_their_call(make):
@@ -374,13 +412,13 @@ else: send(id=id, result={{"resultType": "input_required",
 
 
 @pytest.mark.parametrize("era", ELICIT)
-def test_a_person_may_take_longer_than_the_time_out(make, era):
+def test_a_person_may_take_longer_than_the_time_out(make, era, skip_time):
     def on_elicit(form):
-        time.sleep(0.35)
+        skip_time(10_000)
         return {"action": "accept", "content": {"b": form.message}}
 
     with make(scripted(era), on_elicit=on_elicit) as client:
-        assert run(client, ELICIT[era], timeout=0.3)["content"] == {"a": 1, "b": "?"}
+        assert run(client, ELICIT[era])["content"] == {"a": 1, "b": "?"}
 
 
 @pytest.mark.parametrize("era", ELICIT)
@@ -398,9 +436,11 @@ def test_endless_input_rounds_end():
 
 
 def test_an_idle_client_answers_requests():
-    with Client(scripted("legacy")) as client:
-        run(client, "say(0); time.sleep(0.05); got = [ask(m, {}) for m in ('ping', 'roots/list')]")
-        time.sleep(0.4)
+    logs = queue.Queue()
+    asking = "got = [ask(m, {}) for m in ('ping', 'roots/list')]"
+    with Client(scripted("legacy"), on_log=logs.put) as client:
+        run(client, f"say(0); time.sleep(0.05); {asking}; {LOG}")
+        logs.get(timeout=20)
         ping, roots = run(client, "say(got)")
     assert (ping["result"], roots["error"]["code"]) == ({}, -32601)
 
@@ -530,7 +570,7 @@ assert os.wait()[1] == 0 and run("say(os.getpid())") == pid
 try:
     run("os.kill(os.getppid(), 2)")
 except KeyboardInterrupt:
-    print(run("say(seen[-2]['method'])"), run("say(subprocess.Popen(['sleep', '100']).pid)"))
+    print(run("say(seen[-2]['method'])"), run("say(sleeper())"))
 """
 
 
@@ -543,14 +583,29 @@ def test_fork_ctrl_c_and_exit_without_close():
 
 
 def test_without_poll_as_on_windows(make, monkeypatch):
-    with Client(scripted()):  # loads the modules
-        pass
-    modules = [module for name, module in sys.modules.items() if name.startswith("minimcp")]
-    modules = [module for module in modules if "CAN_POLL" in vars(module)]
-    assert modules
-    for module in modules:
+    for module in modules_with("CAN_POLL"):
         monkeypatch.setattr(module, "CAN_POLL", False)
     with make(scripted()) as client:
         assert run(client, "say(1) #" + "x" * 2**18) == 1
         with fails(CONNECTION_FAILED, "code 3"):
             run(client, "os._exit(3)")
+
+
+@pytest.mark.parametrize(
+    "word, quoted",
+    [
+        ("a&b", '"a&b"'),
+        ("%PATH%", '"%%cd:~,%PATH%%cd:~,%"'),
+        ('"&b', '"""&b"'),
+        ('a\\"b', '"a\\\\""b"'),
+        ("C:\\a b\\", '"C:\\a b\\\\"'),
+        ("", '""'),
+    ],
+)
+def test_the_arguments_of_a_batch_file_stay_text(word, quoted, monkeypatch):
+    monkeypatch.setenv("SYSTEMROOT", r"D:\W")
+    line_for = modules_with("batch_command_line")[0].batch_command_line
+    shell = r'"D:\W\System32\cmd.exe" /e:ON /v:OFF /d /c'
+    assert line_for(["npx.cmd", word]) == f'{shell} ""npx.cmd" {quoted}"'
+    with pytest.raises(ValueError, match="line break"):
+        line_for(["npx.cmd", word + "\n"])

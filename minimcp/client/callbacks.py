@@ -41,9 +41,12 @@ class Errands:
     def add(self, job: Callable[[], Any]) -> None:
         with self.lock:
             self.jobs.append(job)
-            if self.free:
-                self.spawn(self._work)
-                self.free -= 1
+            try:
+                if self.free:
+                    self.spawn(self._work)
+                    self.free -= 1
+            except MCPError:
+                pass  # No thread is to be had. The job waits for the next one.
 
     def _work(self) -> None:
         while True:

@@ -1,31 +1,19 @@
-"""A server as a child process (basic/transports/stdio).
-
-A hand-off between threads costs more than a call, so a caller reads its own reply. One caller
-reads at a time and passes on what is for others. When calls stop, a standby thread takes over,
-and sleeps in its read until the server says something.
-"""
+"""Starting a child process, and ending it together with all that it started."""
 
 from __future__ import annotations
 
-import collections
+import contextlib
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
-import threading
 import time
-
-from ..core.jsonrpc import MCPError
-from ..wire.lines import LineSplitter
-from .link import ClientCall, Link
-from .waiting import CAN_POLL, CONNECTION_FAILED, wait_for_fd
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
-
-    from .connecting import Connector
 
 # What a program needs to start and to find its files. Secrets stay with the parent.
 INHERITED_VARIABLES = (
@@ -33,19 +21,24 @@ INHERITED_VARIABLES = (
     " APPDATA COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA PATHEXT PROCESSOR_ARCHITECTURE PROGRAMFILES"
     " SYSTEMDRIVE SYSTEMROOT TEMP TMP USERNAME USERPROFILE"
 ).split()
-STDERR_KEPT = 4096
-EXIT_GRACE = 2.0  # after stdin closes, and again after SIGTERM
 
 
 def batch_command_line(argv: list[str]) -> str:
-    """For a .cmd file such as npx. Windows runs it with cmd.exe, where a bare & is syntax."""
-    if any("\n" in word or "\r" in word for word in argv):
-        raise ValueError("a batch file cannot take a line break in an argument")
-    words = [word + "\\" * (len(word) - len(word.rstrip("\\"))) for word in argv]
-    return " ".join('"' + word.replace('"', '""') + '"' for word in words)
+    """For a .cmd file such as npx. Only cmd.exe can run it, and to that & and % are syntax."""
+    words = []
+    for word in argv:
+        if "\n" in word or "\r" in word:
+            raise ValueError("a batch file cannot take a line break in an argument")
+        word = re.sub(r'(\\+)(?="|$)', r"\1\1", word)  # or the program would see an escaped quote
+        # Quotes do not stop %NAME%, and % has no escape here. An empty slice of %cd% after each
+        # one keeps it from pairing with the next.
+        words.append('"' + word.replace('"', '""').replace("%", "%%cd:~,%") + '"')
+    shell = os.environ.get("SYSTEMROOT", r"C:\Windows") + r"\System32\cmd.exe"
+    # Slices on, !NAME! off, no AutoRun.
+    return f'"{shell}" /e:ON /v:OFF /d /c "{" ".join(words)}"'
 
 
-def _launch(command: Any, env: Any, cwd: Any) -> Any:
+def launch_child(command: Any, env: Any, cwd: Any) -> Any:
     variables = {name: os.environ[name] for name in INHERITED_VARIABLES if name in os.environ}
     variables.update(env or {})
     argv: Any = [os.fspath(word) for word in command]
@@ -68,197 +61,22 @@ def _launch(command: Any, env: Any, cwd: Any) -> Any:
     )
 
 
-class ChildLink(Link):
-    ended = False  # Its output has.
-    turns = 0  # grows while callers keep coming
-    writing = False  # A thread is working through the backlog.
-    stop = stop_signal = -1
+def end_process_tree(pid: int, force: bool) -> None:
+    if sys.platform == "win32":
+        command = ["taskkill", "/T", "/F", "/PID", str(pid)]
+        subprocess.run(command, capture_output=True, creationflags=subprocess.CREATE_NO_WINDOW)
+    else:
+        with contextlib.suppress(OSError):
+            os.killpg(pid, signal.SIGKILL if force else signal.SIGTERM)
 
-    def __init__(self, client: Connector, command: Any, env: Any, cwd: Any) -> None:
-        super().__init__(client)
-        self.name = os.path.basename(str(command[0]))
-        self.lines = LineSplitter(client._limit)
-        self.reading, self.write_lock = threading.Lock(), threading.Lock()
-        self.followers: dict[ClientCall, None] = {}
-        self.backlog: collections.deque[tuple[Any, ClientCall | None]] = collections.deque()
-        self.exited = threading.Event()
-        self.errors = b""
-        try:
-            # Readable once the child is dead, even if a stray grandchild keeps the pipes open.
-            self.stop, self.stop_signal = os.pipe()
-            self.process = _launch(command, env, cwd)
-        except (OSError, ValueError, TypeError) as error:
-            for fd in {self.stop, self.stop_signal} - {-1}:
-                os.close(fd)
-            raise MCPError(CONNECTION_FAILED, f"Cannot start {command[0]}: {error}") from error
-        self.stdin, self.stdout = self.process.stdin, self.process.stdout.fileno()
-        if sys.platform != "win32":
-            os.set_blocking(self.stdin.fileno(), False)
-        self.helpers = []
-        try:
-            for work in (self._await_exit, self._keep_stderr):
-                self.helpers.append(client._spawn(work))
-            client._spawn(self._stand_by)
-        except MCPError:
-            self._signal(force=True)
-            if not self.helpers:
-                self._await_exit()
-            self._clean_up()
-            raise
 
-    def write(self, data: bytes, call: ClientCall | None = None) -> None:
-        """Never blocks: what the pipe has no room for is left to a thread."""
-        data += b"\n"
-        with self.write_lock:
-            done = 0
-            if CAN_POLL and not self.writing:
-                try:
-                    done = self.stdin.write(data) or 0
-                except (OSError, ValueError):  # It is dead, or will never hear us again.
-                    if call:
-                        call.refused = True
-                    return None if self.gone else self._signal(force=False)
-            if done < len(data):
-                self.backlog.append((memoryview(data)[done:], None if done else call))
-                if not self.writing:
-                    self.helpers[2:] = [self.client._spawn(self._write_backlog)]
-                    self.writing = True
-
-    def _write_backlog(self) -> None:
-        while True:
-            with self.write_lock:
-                if not self.backlog:
-                    self.writing = False
-                    if self.gone:
-                        self.stdin.close()
-                    return
-                rest = self.backlog.popleft()[0]
-            try:
-                while rest and self._await(self.stdin.fileno(), write=True):
-                    rest = rest[self.stdin.write(rest) or 0 :]
-            except (OSError, ValueError):
-                self._signal(force=False)
-
-    def cancel(self, call: ClientCall) -> None:
-        with self.write_lock:
-            for index, (_, owner) in enumerate(self.backlog):
-                if owner is call:  # The server has seen none of it.
-                    del self.backlog[index]
-                    return
-        super().cancel(call)
-
-    async def pump(self, call: ClientCall) -> None:
-        if call.on_open or not CAN_POLL:
-            return await call.pause()
-        self.turns += 1
-        self.followers[call] = None  # first, so that a reader who is leaving sees us
-        try:
-            if self.reading.acquire(False):
-                try:
-                    # A dead server's last words are left to the standby.
-                    while not (call.reply or call.inbox or self.ended or self.exited.is_set()):
-                        if await call.ready(self.stdout, False, self.stop):
-                            self._read()
-                finally:
-                    self.reading.release()
-            if call.reply is None and not call.inbox:
-                await call.pause()
-        finally:
-            del self.followers[call]
-            if self.followers:
-                self._pass_on()
-
-    def _pass_on(self) -> None:
-        """Wake a caller to read next. If that one gives up meanwhile, the standby steps in."""
-        if not (self.reading.locked() or self.exited.is_set() or self.ended):
-            for call in list(self.followers):
-                if call.reply is None:
-                    return call.wake()
-
-    def _read(self) -> None:
-        chunk = os.read(self.stdout, 65536)
-        for line in self.lines.feed(chunk or b"\n"):
-            self.receive(line)
-        self.ended = not chunk
-
-    def _await(self, fd: int, write: bool = False) -> bool:
-        return not CAN_POLL or wait_for_fd(fd, write, None, self.stop)
-
-    def _stand_by(self) -> None:
-        while not self.ended:
-            turns = self.turns
-            time.sleep(0.01)
-            if turns == self.turns:
-                with self.reading:
-                    while turns == self.turns and not self.ended:
-                        if self._await(self.stdout):
-                            self._read()
-                        else:
-                            self.ended = True
-                self._pass_on()
-        self.helpers[1].join(0.5)
-        self.exited.wait(0.5)
-        code, errors = self.process.returncode, self.errors.decode("utf-8", "replace").strip()
-        how = "closed its output" if code is None else f"exited with code {code}"
-        last_words = f". Its stderr ends:\n{errors}" if errors else ""
-        data = {"exit_code": code, "stderr": errors}
-        self.close(MCPError(CONNECTION_FAILED, f"The server ({self.name}) {how}{last_words}", data))
-        self._clean_up()
-
-    def _clean_up(self) -> None:
-        for thread in self.helpers:
-            thread.join()
-        with self.reading:
-            for pipe in (self.stdin, self.process.stdout, self.process.stderr):
-                pipe.close()
-            os.close(self.stop)
-
-    def _keep_stderr(self) -> None:
-        fd = self.process.stderr.fileno()
-        while self._await(fd) and (chunk := os.read(fd, 65536)):
-            self.client._stderr = self.errors = (self.errors + chunk)[-STDERR_KEPT:]
-
-    def _await_exit(self) -> None:
-        self.process.wait()
-        # A launcher such as npx or a shell can die before what it started.
-        for turn in range(50):
-            if sys.platform == "win32" or not self._signal_group(0 if turn else signal.SIGTERM):
-                break
-            time.sleep(0.01)
-        else:
-            self._signal(force=True)
-        self.exited.set()
-        os.close(self.stop_signal)
-        for call in list(self.followers):
-            call.wake()
-
-    def _signal_group(self, number: int) -> bool:
-        try:
-            if sys.platform != "win32":
-                os.killpg(self.process.pid, number)
-            return True
-        except OSError:
-            return False
-
-    def _signal(self, force: bool) -> None:
-        if self.exited.is_set():
-            return  # Its number may be another's by now.
-        if sys.platform == "win32":
-            command = ["taskkill", "/T", "/F", "/PID", str(self.process.pid)]
-            subprocess.run(command, capture_output=True, creationflags=subprocess.CREATE_NO_WINDOW)
-        else:
-            self._signal_group(signal.SIGKILL if force else signal.SIGTERM)
-
-    def close(self, error: MCPError) -> None:
-        for call in self.pending.copy().values():
-            if call.id and self.revision and not (call.reply or self.gone or self.ended):
-                self.cancel(call)  # or the server would finish it first
-        self.fail(error)
-        with self.write_lock:
-            if not self.writing:
-                self.stdin.close()
-        if not self.exited.wait(EXIT_GRACE if self.revision else 0.1):  # or it never got going
-            self._signal(force=False)
-        if not self.exited.wait(EXIT_GRACE):
-            self._signal(force=True)
-        self.exited.wait(EXIT_GRACE)
+def wait_for_process_tree(process: Any) -> None:
+    """Wait for it to exit, then end what it left: a launcher such as npx or a shell dies first."""
+    process.wait()
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError):  # raised once the group is empty
+            os.killpg(process.pid, signal.SIGTERM)
+            for _ in range(50):
+                time.sleep(0.01)
+                os.killpg(process.pid, 0)
+            os.killpg(process.pid, signal.SIGKILL)

@@ -9,7 +9,6 @@ from ..core.jsonrpc import HEADER_MISMATCH, MCPError
 from ..schema.validator import compile_schema
 from ..wire.headers import encode_header_value, mirrored_parameters, value_at
 from .callbacks import log_client_warning
-from .connecting import Connector
 from .link import object_at
 from .results import (
     GetPromptResult,
@@ -21,6 +20,7 @@ from .results import (
     as_record,
     list_at,
 )
+from .session import ClientSession
 from .waiting import BAD_REPLY, LOCAL_CODES, Waiter, run_blocking
 
 TYPE_CHECKING = False
@@ -67,7 +67,7 @@ class ToolRules:
         return self.check(result["structuredContent"])
 
 
-class _ClientBase(Connector):
+class _ClientBase(ClientSession):
     async def _pages(self, method: str, key: str, timeout: float | None = None) -> list[Any]:
         """Every page of a list (server/utilities/pagination)."""
         items: list[Any] = []
@@ -87,8 +87,7 @@ class _ClientBase(Connector):
     async def _list_tools(self, timeout: float | None = None) -> list[ToolInfo]:
         tools, rules = [], {}
         listed = await self._pages("tools/list", "tools", timeout)
-        link = self._link
-        mirror = bool(self._is_url and link and link.revision and link.revision.modern)
+        mirror = bool(self._is_url and self._link and self._link.modern)
         for wire in listed:
             try:
                 tool = as_record(ToolInfo, wire)
@@ -183,7 +182,6 @@ class AsyncClient(_ClientBase):
             if problems:
                 message = f"The result of {name} breaks its outputSchema: {'; '.join(problems)}"
                 raise MCPError(BAD_REPLY, message, result)
-        list_at(result, "content")
         return as_record(ToolResult, result)
 
     async def list_resources(self) -> list[ResourceInfo]:
@@ -199,7 +197,6 @@ class AsyncClient(_ClientBase):
     async def read_resource(self, uri: str) -> ReadResourceResult:
         """A resource's `contents`, each with a `text` or a Base64 `blob`."""
         result = await self._request("resources/read", {"uri": uri})
-        list_at(result, "contents")
         return as_record(ReadResourceResult, result)
 
     async def list_prompts(self) -> list[PromptInfo]:
@@ -212,7 +209,6 @@ class AsyncClient(_ClientBase):
     ) -> GetPromptResult:
         """A prompt's `messages`, filled in with the arguments."""
         result = await self._request("prompts/get", {"name": name, "arguments": arguments or {}})
-        list_at(result, "messages")
         return as_record(GetPromptResult, result)
 
     async def complete(

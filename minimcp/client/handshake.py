@@ -5,8 +5,8 @@ from __future__ import annotations
 from ..core.jsonrpc import UNSUPPORTED_VERSION, MCPError
 from ..core.lifecycle import META_SERVER, NEWEST, NEWEST_LEGACY, REVISIONS
 from ..version import __version__
-from .link import ClientCall, object_at
-from .waiting import BAD_REPLY, HTTP_ERROR, LOCAL_CODES, REQUEST_TIMEOUT
+from .link import ClientCall, message_bytes, object_at
+from .waiting import BAD_REPLY, LOCAL_CODES, REQUEST_TIMEOUT, http_status
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,20 +18,17 @@ if TYPE_CHECKING:
 CLIENT_INFO = {"name": "minimcp", "version": __version__}
 
 
-def http_status(error: MCPError) -> int | None:
-    return error.data["status"] if error.code == HTTP_ERROR else None
-
-
 def _is_an_answer(error: MCPError) -> bool:
     """Whether the server turned down the request itself. A failed login or a 5xx says nothing."""
-    status = http_status(error)
-    if status is not None:
+    if status := http_status(error):
         return 400 <= status < 500 and status not in (401, 403, 407, 408, 429)
     return error.code == BAD_REPLY or error.code not in LOCAL_CODES
 
 
 class Handshake:
     """One try at one link. `run` sets the link's revision and returns what the server says."""
+
+    silent = False  # The probe got no answer.
 
     def __init__(self, link: Link, forced: Revision | None, timeout: float, loop: Any) -> None:
         self.link, self.forced, self.timeout, self.loop = link, forced, timeout, loop
@@ -41,40 +38,47 @@ class Handshake:
         await self.link.open(self.timeout, self.loop)
         if self.forced and self.forced.modern:
             return await self._discover(self.timeout) or {}
-        patience, silent = min(self.link.patience, self.timeout / 2), False
-        try:
-            if probe and (found := await self._discover(patience)):
-                return found
-        except MCPError as error:
-            if error.code != REQUEST_TIMEOUT:
-                raise
-            # It is legacy, or still starting. Both answer `initialize`; then we can ask again.
-            silent = True
+        if probe and (found := await self._probe()):
+            return found
+        # A silent server is legacy, or still starting. Both answer `initialize`; then we ask again.
         params = {
             "protocolVersion": self.legacy.name,
             "capabilities": self.link.client._callbacks.capabilities,
             "clientInfo": CLIENT_INFO,
         }
         try:
-            result = await self._ask("initialize", params, None, self.timeout)
+            result = await self.link.exchange(self._call("initialize", None), params)
         except MCPError as error:
-            if silent and _is_an_answer(error) and (found := await self._discover(self.timeout)):
+            if (
+                self.silent
+                and _is_an_answer(error)
+                and (found := await self._discover(self.timeout))
+            ):
                 return found
             raise
-        try:
-            if silent and (found := await self._discover(patience)):
-                return found
-        except MCPError as error:
-            if error.code != REQUEST_TIMEOUT:
-                raise
+        if self.silent and (found := await self._probe()):
+            return found
         revision = self._choose([result.get("protocolVersion")], modern=False)
-        await self._ask("notifications/initialized", None, revision, self.timeout)
+        notice = self._call("notifications/initialized", revision)
+        notice.data = message_bytes(method=notice.what)
+        await self.link.exchange(notice)
         self.link.revision = revision
         return result
 
-    async def _ask(self, method: str, params: Any, revision: Any, timeout: float) -> dict[str, Any]:
-        call = ClientCall(method, timeout, self.loop)
-        return await self.link.client._exchange(self.link, call, params, revision)
+    def _call(self, method: str, revision: Revision | None, timeout: float = 0) -> ClientCall:
+        call = ClientCall(method, timeout or self.timeout, self.loop)
+        call.revision = revision
+        return call
+
+    async def _probe(self) -> dict[str, Any] | None:
+        """`_discover`, but without waiting long, since some legacy servers never answer it."""
+        try:
+            return await self._discover(min(self.link.patience, self.timeout / 2))
+        except MCPError as error:
+            if error.code != REQUEST_TIMEOUT:
+                raise
+            self.silent = True
+            return None
 
     def _choose(self, names: Any, modern: bool = True) -> Revision:
         """Our newest revision among the server's."""
@@ -90,7 +94,9 @@ class Handshake:
         revision = self.forced or NEWEST
         for last_try in (False, True):
             try:
-                result = await self._ask("server/discover", {}, revision, timeout)
+                result = await self.link.exchange(
+                    self._call("server/discover", revision, timeout), {}
+                )
             except MCPError as error:
                 offer = error.data.get("supported") if type(error.data) is dict else None
                 if error.code != UNSUPPORTED_VERSION or offer is None:
@@ -108,5 +114,5 @@ class Handshake:
                 return None
             if "refused" not in result:
                 break
-        self.link.revision = revision
+        self.link.revision, self.link.modern = revision, True
         return {"serverInfo": object_at(result, "_meta").get(META_SERVER), **result}

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from ..core.jsonrpc import INVALID_REQUEST, PARSE_ERROR, MCPError
+from ..core.jsonrpc import INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR, MCPError, error_reply
+from ..core.lifecycle import META_VERSION
 from ..wire.codec import encode, loads
 from ..wire.lines import Oversized
-from .waiting import BAD_REPLY, Waiter
+from .waiting import BAD_REPLY, BAD_USAGE, LOCAL_CODES, Waiter, ended_error, http_status
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable
 
     from ..core.lifecycle import Revision
-    from .connecting import Connector
+    from .listening import NoticeStream
+    from .session import ClientSession
 
+_META_SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
 INBOX_SIZE = 10_000  # Notices past this, waiting for a slow callback, are dropped.
 
 
@@ -23,10 +26,18 @@ def object_at(holder: dict[str, Any], key: str) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
+def message_bytes(**members: Any) -> bytes:
+    try:
+        return encode({"jsonrpc": "2.0", **members})
+    except (TypeError, ValueError, RecursionError) as error:
+        raise MCPError(BAD_USAGE, f"Cannot send the message: {error}") from None
+
+
 class ClientCall(Waiter):
     """One message to the server, and what has come back for it."""
 
-    id: int | None = None
+    id: int | None = None  # only a request has one
+    params: Any = None
     data: bytes | None = None  # None asks for the legacy GET stream.
     revision: Revision | None = None
     reply: dict[str, Any] | MCPError | None = None
@@ -37,6 +48,7 @@ class ClientCall(Waiter):
     on_open: Callable[[dict[str, Any]], None] | None = None  # set on a stream of notices
     # HTTP only
     headers = ""
+    courtesy = False  # It is worth no login, and may be sent while the link closes.
     connection: Any = None
     events: Any = None
 
@@ -54,6 +66,19 @@ class ClientCall(Waiter):
         if (connection := self.connection) is not None:
             connection.interrupt()
 
+    def result(self) -> dict[str, Any]:
+        reply = self.reply or {"result": {}}
+        if isinstance(reply, MCPError):
+            raise reply
+        if type(result := reply.get("result")) is dict:
+            return result
+        failure = object_at(reply, "error")
+        code, text = failure.get("code"), str(failure.get("message", ""))
+        if type(code) is not int:
+            raise MCPError(BAD_REPLY, f"The reply to {self.what} is malformed: {reply!r:.200}")
+        # A server that is itself a client may pass on one of our own codes.
+        raise MCPError(INTERNAL_ERROR if code in LOCAL_CODES else code, text, failure.get("data"))
+
 
 class Link:
     """The base of the transports. A link that has failed stays so; the client makes a new one."""
@@ -61,13 +86,16 @@ class Link:
     patience = 1.0  # how long the probe of the server's era waits
     shared = True  # All replies come on one channel, not each on its request's own stream.
     revision: Revision | None = None
+    modern = False
     error: MCPError | None = None
     gone = False  # It takes no new calls.
-    listener: ClientCall | None = None
+    listener: NoticeStream | None = None
 
-    def __init__(self, client: Connector) -> None:
+    def __init__(self, client: ClientSession) -> None:
         self.client = client
         self.pending: dict[object, ClientCall] = {}
+
+    # What a transport may replace
 
     async def open(self, timeout: float, loop: Any) -> None:
         """Get ready to send."""
@@ -86,21 +114,70 @@ class Link:
         """The call is over, with or without a reply."""
 
     def cancel(self, call: ClientCall) -> None:
-        params = {"requestId": call.id}
-        data = encode({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": params})
+        data = message_bytes(method="notifications/cancelled", params={"requestId": call.id})
         self.client._traced(">", data)
         self.write(data)
 
-    def fail(self, error: MCPError) -> None:
+    def close(self, error: MCPError) -> None:
+        """Fail all calls. A transport then frees what it holds, which may take a few seconds."""
         self.error = self.error or error
         self.gone = True
         for call in [*self.pending.copy().values(), self.listener]:
             if call:
                 call.abort(self.error)
 
-    def close(self, error: MCPError) -> None:
-        """Free all that the link holds. This may block for a few seconds."""
-        self.fail(error)
+    # Sending
+
+    async def exchange(self, call: ClientCall, params: Any = None) -> dict[str, Any]:
+        """Send a request and wait for its result. With no params, send `call.data` as it is."""
+        call.revision = call.revision or self.revision
+        if params is not None:
+            self._write_request(call, params)
+        call.left()
+        self.pending[call.id or call] = call  # first, so that closing cannot miss it
+        try:
+            if self.gone:
+                call.refused = True
+                raise MCPError(*(self.error or ended_error()).args)
+            if call.data:
+                self.client._traced(">", call.data)
+            await self.send(call)
+            call.sent = True
+            while call.inbox or (call.reply is None and (call.id or call.on_open)):
+                if call.inbox:
+                    await self._handle(call.inbox.pop(0), call)
+                else:
+                    await self.pump(call)
+        except BaseException as error:
+            # A reply that came just before the link failed still counts.
+            if call.reply is None or not (call.error and isinstance(error, MCPError)):
+                if self._is_running(call) and not http_status(error):
+                    self.cancel(call)
+                raise
+        finally:
+            del self.pending[call.id or call]
+            self.release(call)
+            while call.inbox:
+                self.defer(call.inbox.pop(0))
+        return call.result()
+
+    def _write_request(self, call: ClientCall, params: Any) -> None:
+        call.id, call.params = next(self.client._ids), params
+        # Progress renews the time-out, so it is asked for even if nobody shows it.
+        meta: dict[str, Any] = {"progressToken": call.id} if call.hosts else {}
+        if call.revision and call.revision.modern:
+            meta.update(self.client._meta)
+            meta[META_VERSION] = call.revision.name
+        if "_meta" in params:
+            meta.update(params["_meta"] or {})
+        params = {**params, "_meta": meta} if meta else params
+        call.data = message_bytes(method=call.what, id=call.id, params=params)
+
+    def _is_running(self, call: ClientCall) -> bool:
+        """Whether to cancel it. The handshake never is (2025-11-25, utilities/cancellation)."""
+        return bool(call.id and call.reply is None and self.revision and not self.gone)
+
+    # Receiving
 
     def receive(self, data: bytes | Oversized, carrier: ClientCall | None = None) -> None:
         """Take one message, on whichever thread read it. `carrier` owns the stream it came on."""
@@ -120,7 +197,7 @@ class Link:
             id = message.get("id")
             if "method" in message:
                 self._route(message, carrier)
-            elif type(id) is int and (call := self.pending.get(id)):
+            elif call := self._named(id):
                 call.settle(message)
             elif id is None and (call := carrier or self._only_call()):
                 # The server could not read the request, so it cannot say which one it was.
@@ -136,7 +213,7 @@ class Link:
             call.settle(MCPError(BAD_REPLY, f"The reply to {call.what} is {why}"))
 
     def _only_call(self) -> ClientCall | None:
-        calls = [call for call in self.pending.copy().values() if not call.on_open]
+        calls = [call for call in self.pending.copy().values() if call.id and not call.on_open]
         return calls[0] if len(calls) == 1 and calls[0].reply is None else None
 
     def _route(self, message: dict[str, Any], carrier: ClientCall | None) -> None:
@@ -152,10 +229,8 @@ class Link:
             message["on_progress"] = call.on_progress
             host = call if self.shared else carrier
         elif method == "notifications/subscriptions/acknowledged":
-            call = self._named(
-                object_at(params, "_meta").get("io.modelcontextprotocol/subscriptionId")
-            )
-            if (call := call or carrier) and call.on_open:
+            call = self._named(object_at(params, "_meta").get(_META_SUBSCRIPTION)) or carrier
+            if call and call.on_open:
                 call.on_open(params)
             return
         elif method == "notifications/cancelled":
@@ -171,7 +246,7 @@ class Link:
         elif self.shared and method != "ping":
             host = self._only_call()
         if not (host and host.hosts and host.reply is None and (host.sent or "id" not in message)):
-            self.client._defer(self, message)
+            self.defer(message)
         elif len(host.inbox) < INBOX_SIZE:
             host.inbox.append(message)
             host.wake()
@@ -179,11 +254,45 @@ class Link:
     def _named(self, id: object) -> ClientCall | None:
         return self.pending.get(id) if type(id) is int else None
 
+    def defer(self, message: dict[str, Any]) -> None:
+        """Have a thread take a notice or a request that no caller will."""
+        client = self.client
+        errands = client._questions if "id" in message else client._notices
+        wanted = "id" in message or client._callbacks.listener_for(message)
+        if wanted and not client._closed.is_set():
+            errands.add(lambda: self._handle(message, None))
+
+    async def _handle(self, message: dict[str, Any], host: ClientCall | None) -> None:
+        callbacks, loop = self.client._callbacks, host and host.loop
+        if "id" not in message:
+            return await callbacks.notify(bool(loop), message)
+        # A legacy server's request. The calls that may be waiting for it do not time out.
+        held = [host] if host else list(self.pending.copy().values())
+        held = [] if message["method"] == "ping" else held
+        failure = None
+        for call in held:
+            call.hold()
+        try:
+            result = await callbacks.answer(bool(loop), message)
+            data = message_bytes(id=message["id"], result=result)
+        except MCPError as error:
+            failure = error if error.code in LOCAL_CODES else None
+            told = MCPError(INTERNAL_ERROR, "The client could not answer") if failure else error
+            data = error_reply(message, told)
+        finally:
+            for call in held:
+                call.resume()
+        answer = ClientCall("an answer", self.client._timeout, loop)
+        answer.data = data
+        await self.exchange(answer)
+        if failure:
+            raise failure
+
 
 class InProcessLink(Link):
     """To a server object in this process."""
 
-    def __init__(self, client: Connector, server: Any) -> None:
+    def __init__(self, client: ClientSession, server: Any) -> None:
         super().__init__(client)
         self.connection = server.connect(self.receive)
 
@@ -191,5 +300,5 @@ class InProcessLink(Link):
         self.connection.receive(data)
 
     def close(self, error: MCPError) -> None:
-        self.fail(error)
+        super().close(error)
         self.connection.close()

@@ -1,4 +1,4 @@
-"""The long-lived stream of a server's notices: `subscriptions/listen`, or the legacy GET."""
+"""A server's notices: asking for them, and keeping their stream open through every failure."""
 
 from __future__ import annotations
 
@@ -6,9 +6,16 @@ import math
 import time
 
 from ..core.jsonrpc import MCPError
-from .handshake import http_status
 from .link import ClientCall, object_at
-from .waiting import BAD_USAGE, CONNECTION_FAILED, Waiter, run_blocking
+from .waiting import (
+    BAD_USAGE,
+    CONNECTION_FAILED,
+    LOCAL_CODES,
+    Waiter,
+    ended_error,
+    http_status,
+    run_blocking,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,22 +24,78 @@ if TYPE_CHECKING:
     from .link import Link
 
 
-def changing_lists(capabilities: dict[str, Any]) -> list[str]:
-    kinds = ("tools", "prompts", "resources")
-    return [kind for kind in kinds if object_at(capabilities, kind).get("listChanged")]
+def _changing_lists(link: Link) -> list[str]:
+    """The lists that the server reports changes to, and that the user wants to hear of."""
+    client = link.client
+    kinds = ("tools", "prompts", "resources") if client._callbacks.on_change else ()
+    return [kind for kind in kinds if object_at(client.capabilities, kind).get("listChanged")]
+
+
+async def ask_for_notices(link: Link, loop: Any, timeout: float) -> None:
+    """Ask a new link for logs and changes. A server that declines is still of use."""
+    client, callbacks = link.client, link.client._callbacks
+    opener = Waiter("listen", 2, loop)  # Some proxies hold back a stream until its first event.
+    try:
+        if link.modern:
+            link.listener = notice_stream(link, client._uris, opener)
+        elif not link.shared and (
+            callbacks.capabilities or callbacks.on_change or callbacks.on_log
+        ):
+            link.listener = NoticeStream(link, None, opener)
+        if link.listener:
+            await link.listener.opening()
+    except MCPError:
+        pass
+    wishes = [("resources/subscribe", {"uri": uri}) for uri in client._uris]
+    if callbacks.on_log and "logging" in client.capabilities:
+        wishes.append(("logging/setLevel", {"level": "debug"}))
+    for method, params in [] if link.modern else wishes:
+        try:
+            await link.exchange(ClientCall(method, timeout, loop), params)
+        except MCPError as error:
+            if error.code in LOCAL_CODES:
+                raise
+
+
+def notice_stream(link: Link, uris: list[str], opener: Waiter) -> NoticeStream | None:
+    """A modern stream for these resources and for the lists, unless nothing is wanted."""
+    wanted: dict[str, Any] = {f"{kind}ListChanged": True for kind in _changing_lists(link)}
+    if uris:
+        wanted["resourceSubscriptions"] = uris
+    return NoticeStream(link, {"notifications": wanted}, opener) if wanted else None
+
+
+async def replace_stream(link: Link, uris: list[str], added: str | None, opener: Waiter) -> None:
+    """A modern stream's filter is fixed, so a change of subscriptions takes a new stream."""
+    stream = notice_stream(link, uris, opener)
+    try:
+        accepted = await stream.opening() if stream else {}
+        if added and added not in (accepted.get("resourceSubscriptions") or ()):
+            raise MCPError(BAD_USAGE, f"The server does not report changes to {added}")
+        stream, link.listener = link.listener, stream
+    finally:
+        if stream:  # the old one, or the new one if it failed
+            stream.abort(ended_error())
+
+
+def catch_up(link: Link) -> None:
+    """After a gap in the stream of notices, anything may have changed."""
+    link.client._tools = {}
+    for kind in _changing_lists(link):
+        link.defer({"method": f"notifications/{kind}/list_changed", "params": {}})
+    for uri in link.client._uris:
+        link.defer({"method": "notifications/resources/updated", "params": {"uri": uri}})
 
 
 class NoticeStream(ClientCall):
-    """Kept open by a thread. `wanted` is the modern filter, or None for the legacy GET."""
+    """`subscriptions/listen`, or with no params the legacy GET. A thread keeps it open."""
 
     accepted: dict[str, Any] | None = None
 
-    def __init__(self, link: Link, wanted: dict[str, Any] | None, opener: Waiter) -> None:
+    def __init__(self, link: Link, params: dict[str, Any] | None, opener: Waiter) -> None:
         super().__init__("subscriptions/listen", math.inf, None)
-        self.link, self.opener = link, opener
-        self.params = None if wanted is None else {"notifications": wanted}
+        self.link, self.params, self.opener = link, params, opener
         self.on_open = self._opened
-        link.listener = link.listener or self
         link.client._spawn(lambda: run_blocking(self._keep_open()))
 
     async def opening(self) -> dict[str, Any]:
@@ -41,35 +104,29 @@ class NoticeStream(ClientCall):
             await self.opener.pause()
         return self.accepted
 
-    def end(self) -> None:
-        self.abort(MCPError(BAD_USAGE, "The stream was replaced"))
-        if self.link.listener is self:
-            self.link.listener = None
-
     def _opened(self, params: dict[str, Any]) -> None:
         if self.accepted is not None:
-            self.link.client._catch_up(self.link)
+            catch_up(self.link)
         self.accepted = object_at(params, "notifications")
         self.opener.wake()
 
     async def _keep_open(self) -> None:
         link, delay = self.link, 0.1
         while not (link.gone or self.error):
-            started, self.reply, self.headers = time.monotonic(), None, ""
-            self.renew()
+            started, self.reply = time.monotonic(), None
             try:
-                await link.client._exchange(link, self, self.params, link.revision)
+                await link.exchange(self, self.params)
             except MCPError as error:
                 self.opener.abort(error)
-                passing = error.code == CONNECTION_FAILED or (http_status(error) or 0) >= 500
+                passing = error.code == CONNECTION_FAILED or http_status(error) >= 500
                 if self.accepted is None and not passing:
                     return  # The server has no such stream.
             delay = 0.1 if time.monotonic() - started > 10 else min(delay * 2, 10)
-            self.renew()
+            self.renew()  # A refusal shortens the deadline.
             try:
                 await self.sleep(0 if link.gone else delay)
             except MCPError:
                 break
-        self.opener.abort(link.error or MCPError(CONNECTION_FAILED, "The session has ended"))
+        self.opener.abort(link.error or ended_error())
         if link.gone and link.listener is self:
             link.client._revive(link)

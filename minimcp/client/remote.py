@@ -10,6 +10,7 @@ import time
 
 from ..core.jsonrpc import HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION, MCPError
 from ..wire.codec import loads
+from ..wire.headers import NAMED_BY, encode_header_value
 from ..wire.sse import SSEParser
 from .fetch import WebAddress, WebConnection, default_headers, header_lines
 from .link import ClientCall, Link, object_at
@@ -19,7 +20,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .connecting import Connector
+    from .session import ClientSession
 
 MODERN_ERRORS = (HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION)
 MAX_IDLE_CONNECTIONS = 64
@@ -35,7 +36,7 @@ class RemoteLink(Link):
     shared = False
     session: tuple[object, str] | None = None  # the origin that issued it, and its header line
 
-    def __init__(self, client: Connector, url: str, headers: Any, auth: Any, context: Any):
+    def __init__(self, client: ClientSession, url: str, headers: Any, auth: Any, context: Any):
         super().__init__(client)
         self.address = self.endpoint = WebAddress(url)
         self.auth, self.context = auth, context
@@ -45,7 +46,6 @@ class RemoteLink(Link):
         self.authorization = self.headers.pop("Authorization", None)
         self.lines = header_lines(self.headers)
         self.idle: list[WebConnection] = []
-        self.busy: set[ClientCall] = set()
 
     async def _connect(self, call: ClientCall, to: WebAddress) -> WebConnection:
         self.release(call)
@@ -61,7 +61,6 @@ class RemoteLink(Link):
 
     def release(self, call: ClientCall) -> None:
         connection, call.connection = call.connection, None
-        self.busy.discard(call)
         if connection is None:
             return
         whole = connection.left == 0 or type(call.reply) is dict
@@ -86,12 +85,11 @@ class RemoteLink(Link):
 
     async def _ask_auth(self, call: ClientCall, method: Any, *arguments: Any) -> Any:
         """It may wait for a person to log in, so the clock stops."""
-        call.holds.append(self)
+        call.hold()
         try:
             return await call.offload(lambda: method(self.address.url, *arguments))
         finally:
-            call.renew()
-            call.holds.pop()
+            call.resume()
 
     async def _fetch(self, call: ClientCall, method: str, extra: str = "") -> WebConnection:
         """Send one request, through redirects and logins, and read the head of its response."""
@@ -100,6 +98,10 @@ class RemoteLink(Link):
         modern = call.revision is not None and call.revision.modern
         if call.revision:
             extra += f"MCP-Protocol-Version: {call.revision.name}\r\n"
+        if modern:  # streamable-http, "Request Metadata"
+            extra += f"Mcp-Method: {encode_header_value(call.what)}\r\n"
+            if name := NAMED_BY.get(call.what):
+                extra += f"Mcp-Name: {encode_header_value(call.params.get(name))}\r\n"
         for _ in range(12):
             lines, sent = _ASKING[method] + extra, None
             if own := to.origin == self.address.origin:  # Credentials go nowhere else.
@@ -109,17 +111,14 @@ class RemoteLink(Link):
             if self.session and self.session[0] == to.origin and not modern:
                 lines += self.session[1]
             connection = call.connection = await self._connect(call, to)
-            self.busy.add(call)
-            if self.error and call.what != "goodbye":
-                raise MCPError(self.error.code, self.error.message)
-            call.left()
+            call.left()  # It may have been aborted before it had a connection to interrupt.
             await connection.ask(call, method, to, lines, body)
             status, headers = connection.status, connection.headers
             if status in (301, 302, 307, 308) and "location" in headers:
                 was_tls, to = to.tls, WebAddress(headers["location"], to.url)
                 if was_tls and not to.tls:
                     raise await self._refusal(call, "a redirect from HTTPS to HTTP")
-            elif status in (401, 403) and own and self.auth and call.what != "goodbye":
+            elif status in (401, 403) and own and self.auth and not call.courtesy:
                 challenge = status, headers.get("www-authenticate", ""), sent, attempt
                 if not await self._ask_auth(call, self.auth.challenged, *challenge):
                     return connection
@@ -208,7 +207,7 @@ class RemoteLink(Link):
         try:
             events = await self._read_events(call)
         except MCPError as error:
-            legacy = not (self.shared or call.revision and call.revision.modern)
+            legacy = not (self.shared or self.modern)
             if not (legacy and call.events.last_id and error.code == CONNECTION_FAILED):
                 raise
             # 2025-11-25, "Resumability and Redelivery"
@@ -224,7 +223,7 @@ class RemoteLink(Link):
                     raise MCPError(BAD_REPLY, "The server's endpoint is on another origin")
 
     def cancel(self, call: ClientCall) -> None:
-        if self.shared or not (call.revision and call.revision.modern):
+        if self.shared or not self.modern:
             super().cancel(call)
 
     def write(self, data: bytes, call: ClientCall | None = None) -> None:
@@ -233,7 +232,7 @@ class RemoteLink(Link):
     def _goodbye(self, method: str, data: bytes | None = None) -> None:
         """A courtesy to the server, which is worth neither a login nor a long wait."""
         call = ClientCall("goodbye", 2.0, None)
-        call.data, call.revision = data, self.revision
+        call.data, call.revision, call.courtesy = data, self.revision, True
         try:
             run_blocking(self._fetch(call, method))
         except MCPError:
@@ -243,10 +242,7 @@ class RemoteLink(Link):
 
     def close(self, error: MCPError) -> None:
         was_live = not self.gone
-        self.fail(error)
-        for call in self.busy.copy():
-            if call.what != "goodbye":
-                call.abort(error)
+        super().close(error)
         if self.session and was_live:
             self._goodbye("DELETE")
         self._close_idle()
@@ -259,11 +255,13 @@ class OldSSELink(RemoteLink):
 
     async def open(self, timeout: float, loop: Any) -> None:
         stream = ClientCall("events", timeout, loop)
+        self.pending[stream] = stream  # so that closing interrupts it
         try:
             await self._open_stream(stream)
             while self.endpoint is self.address:
                 await self.pump(stream)
-            stream.loop, stream.timeout, stream.deadline = None, math.inf, math.inf
+            stream.loop, stream.timeout = None, math.inf
+            stream.hold()  # for good
             self.client._spawn(lambda: self._follow(stream))
         except BaseException:
             self.release(stream)
@@ -276,4 +274,5 @@ class OldSSELink(RemoteLink):
         except MCPError as error:
             self.close(error)
             self.release(stream)
+            del self.pending[stream]
             self.client._revive(self)

@@ -141,15 +141,15 @@ _BLOCK_TYPES: dict[str, Any] = {
     "resource": EmbeddedResource,
     "resource_link": ResourceLink,
 }
-# The members of each record that hold other records.
+# The members of each record that hold other records. One in brackets is a list that must be there.
 _RECORD_MEMBERS: dict[type, dict[str, Any]] = {
     ToolInfo: {"annotations": ToolAnnotations, "icons": Icon},
     ResourceInfo: {"annotations": Annotations, "icons": Icon},
     PromptInfo: {"arguments": PromptArgumentInfo, "icons": Icon},
-    ToolResult: {"content": Content},
-    ReadResourceResult: {"contents": ResourceContents},
-    GetPromptResult: {"messages": ChatTurn},
-    SampleParams: {"messages": ChatTurn},
+    ToolResult: {"content": [Content]},
+    ReadResourceResult: {"contents": [ResourceContents]},
+    GetPromptResult: {"messages": [ChatTurn]},
+    SampleParams: {"messages": [ChatTurn]},
     ChatTurn: {"content": Content},
     EmbeddedResource: {"resource": ResourceContents},
 }
@@ -167,7 +167,9 @@ def as_record(kind: type[SomeRecord], wire: Any) -> SomeRecord:
     record.update(wire)
     if kind in _RECORD_MEMBERS:
         for key, inner in _RECORD_MEMBERS[kind].items():
-            if type(value := wire.get(key)) is list:
+            if type(inner) is list:
+                record[key] = [as_record(inner[0], item) for item in list_at(wire, key)]
+            elif type(value := wire.get(key)) is list:
                 record[key] = [as_record(inner, item) for item in value]
             elif value is not None:
                 record[key] = as_record(inner, value)

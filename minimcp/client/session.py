@@ -1,4 +1,4 @@
-"""A client's settings, and one exchange with a server over any link, blocking or not."""
+"""A client's settings and its life: connecting, reconnecting and closing."""
 
 from __future__ import annotations
 
@@ -7,27 +7,27 @@ import itertools
 import math
 import os
 import threading
+import time
 import weakref
 
-from ..core.jsonrpc import INTERNAL_ERROR, MCPError, error_reply
-from ..core.lifecycle import (
-    META_CAPABILITIES,
-    META_CLIENT,
-    META_LOG_LEVEL,
-    META_VERSION,
-    REVISIONS,
-)
-from ..wire.codec import MAX_MESSAGE_SIZE, encode
-from ..wire.headers import NAMED_BY, encode_header_value
+from ..core.jsonrpc import UNSUPPORTED_VERSION, MCPError
+from ..core.lifecycle import META_CAPABILITIES, META_CLIENT, META_LOG_LEVEL, REVISIONS
+from ..wire.codec import MAX_MESSAGE_SIZE
 from .callbacks import Callbacks, Errands, log_client_warning
-from .handshake import CLIENT_INFO, http_status
-from .link import ClientCall, object_at
+from .handshake import CLIENT_INFO, Handshake
+from .link import ClientCall, InProcessLink, Link, object_at
+from .listening import ask_for_notices, catch_up, replace_stream
 from .results import ServerInfo
 from .waiting import (
     BAD_REPLY,
     BAD_USAGE,
     CONNECTION_FAILED,
-    LOCAL_CODES,
+    REQUEST_TIMEOUT,
+    Waiter,
+    closed_error,
+    ended_error,
+    http_status,
+    run_blocking,
     start_daemon,
 )
 
@@ -36,8 +36,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Any, Callable
 
-    from ..core.lifecycle import Revision
-    from .link import Link
+MAX_INPUT_ROUNDS = 50
 
 _open_clients: Any = None
 
@@ -51,13 +50,6 @@ def _track_client(client: object) -> None:
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=lambda: [each._reset() for each in _open_clients])
     _open_clients.add(client)
-
-
-def _encoded_message(message: dict[str, Any]) -> bytes:
-    try:
-        return encode(message)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise MCPError(BAD_USAGE, f"Cannot send the message: {error}") from None
 
 
 class ClientSession:
@@ -147,112 +139,176 @@ class ClientSession:
         except Exception:
             log_client_warning("The trace callback failed", traceback=True)
 
-    # Requests
-
-    def _prepare(self, call: ClientCall, params: Any, revision: Revision | None) -> None:
-        method, call.revision = call.what, revision
-        message: dict[str, Any] = {"jsonrpc": "2.0", "method": method}
-        if params is not None:
-            call.id = message["id"] = next(self._ids)
-            # Progress renews the time-out, so it is asked for even if nobody shows it.
-            meta: dict[str, Any] = {"progressToken": call.id} if call.hosts else {}
-            if revision and revision.modern:
-                meta.update(self._meta)
-                meta[META_VERSION] = revision.name
-                if self._is_url:
-                    call.headers += f"Mcp-Method: {encode_header_value(method)}\r\n"
-                    if name := NAMED_BY.get(method):
-                        call.headers += f"Mcp-Name: {encode_header_value(params.get(name))}\r\n"
-            if "_meta" in params:
-                meta.update(params["_meta"] or {})
-            message["params"] = {**params, "_meta": meta} if meta else params
-        elif call.on_open:
-            return  # The legacy GET has no body.
-        call.data = _encoded_message(message)
-
-    async def _exchange(
-        self, link: Link, call: ClientCall, params: Any, revision: Revision | None
+    async def _request(
+        self,
+        method: str,
+        params: Any,
+        timeout: float | None = None,
+        on_progress: Any = None,
+        headers: str = "",
     ) -> dict[str, Any]:
-        """Send one request and wait for its result. With no params, it is a notification."""
-        self._prepare(call, params, revision)
-        link.pending[call.id or call] = call
-        try:
-            if link.gone:
-                call.refused = True
-                call.abort(link.error or MCPError(CONNECTION_FAILED, "The session has ended"))
-            call.left()
-            if self._trace and call.data:
-                self._traced(">", call.data)
-            await link.send(call)
-            call.sent = True
-            while call.inbox or (call.reply is None and (call.id or call.on_open)):
-                if call.inbox:
-                    await self._handle(link, call.inbox.pop(0), call)
-                else:
-                    await link.pump(call)
-        except BaseException as error:
-            if call.reply is None or not (call.error and isinstance(error, MCPError)):
-                # The handshake is never cancelled (2025-11-25, utilities/cancellation).
-                running = call.id and call.reply is None and link.revision and not link.gone
-                if running and not (isinstance(error, MCPError) and http_status(error)):
-                    link.cancel(call)
-                raise
-        finally:
-            del link.pending[call.id or call]
-            link.release(call)
-            while call.inbox:
-                self._defer(link, call.inbox.pop(0))
-        reply = call.reply or {"result": {}}
-        if isinstance(reply, MCPError):
-            raise reply
-        result = reply.get("result")
-        if type(result) is dict:
-            return result
-        failure = object_at(reply, "error")
-        code, text = failure.get("code"), str(failure.get("message", ""))
-        if type(code) is not int:
-            raise MCPError(BAD_REPLY, f"The reply to {call.what} is malformed: {reply!r:.200}")
-        # A server that is itself a client may pass on one of our own codes.
-        raise MCPError(INTERNAL_ERROR if code in LOCAL_CODES else code, text, failure.get("data"))
+        """The final result, after any rounds of input (basic/patterns/mrtr)."""
+        loop, resent, sending = self._loop(), False, params
+        timeout = self._timeout if timeout is None else timeout
+        for round in range(MAX_INPUT_ROUNDS):
+            link = self._link
+            if link is None or link.gone:
+                link = await self._connected(loop, timeout)
+            call = ClientCall(method, timeout, loop)
+            call.hosts, call.on_progress, call.headers = True, on_progress, headers
+            try:
+                result = await link.exchange(call, sending)
+            except MCPError as error:
+                if error.code == UNSUPPORTED_VERSION and self._is_url:  # It has been redeployed.
+                    link.gone = call.refused = True
+                if resent or not call.refused:
+                    raise
+                resent = True
+                continue
+            kind = result.get("resultType", "complete")
+            if kind == "complete":
+                return result
+            if kind != "input_required":
+                raise MCPError(BAD_REPLY, f"The result has the unknown resultType {kind!r:.80}")
+            sending = dict(params)
+            if "requestState" in result:
+                sending["requestState"] = result["requestState"]
+            if questions := object_at(result, "inputRequests"):
+                sending["inputResponses"] = {
+                    key: await self._callbacks.answer(loop is not None, question)
+                    for key, question in questions.items()
+                }
+            else:  # It only wants to be asked again.
+                await Waiter(method, math.inf, loop).sleep(0.02 * round)
+        raise MCPError(BAD_REPLY, f"{method} still wants input after {MAX_INPUT_ROUNDS} rounds")
 
-    # What the server sends of its own accord
+    async def _enter_gate(self, loop: Any, timeout: float) -> None:
+        """Threads and tasks share this lock, and it is seldom wanted, so they poll it."""
+        # Whoever holds it is bound by the usual time-out, but may be waiting for a login.
+        nap = Waiter("connect", timeout if timeout < self._timeout else math.inf, loop)
+        failure, not_before = self._failure, min(self._not_before, time.monotonic() + timeout / 2)
+        while True:
+            if self._closed.is_set():
+                raise closed_error()
+            if self._failure and self._failure is not failure:  # the try that we were waiting for
+                raise MCPError(*self._failure.args)
+            if time.monotonic() >= not_before and self._gate.acquire(False):
+                return
+            await nap.sleep(0.01)
 
-    def _defer(self, link: Link, message: dict[str, Any]) -> None:
-        errands = self._questions if "id" in message else self._notices
+    async def _connected(self, loop: Any, timeout: float) -> Link:
+        if (link := self._link) and not link.gone:
+            return link
+        await self._enter_gate(loop, timeout)
         try:
-            wanted = "id" in message or self._callbacks.listener_for(message)
-            if wanted and not self._closed.is_set():
-                errands.add(lambda: self._handle(link, message, None))
-        except MCPError:
-            pass  # No thread is to be had. The job waits for the next one.
-
-    async def _handle(self, link: Link, message: dict[str, Any], host: ClientCall | None) -> None:
-        loop = host and host.loop
-        if "id" not in message:
-            return await self._callbacks.notify(bool(loop), message)
-        # A legacy server's request. The calls that may be waiting for it do not time out.
-        held = [host] if host else list(link.pending.copy().values())
-        held = [] if message["method"] == "ping" else held
-        reply, failure = ClientCall("an answer", self._timeout, loop), None
-        for call in held:
-            call.holds.append(message)
-        try:
-            result = await self._callbacks.answer(bool(loop), message)
-            reply.data = _encoded_message({"jsonrpc": "2.0", "id": message["id"], "result": result})
+            if (link := self._link) and not link.gone:
+                return link
+            for old in self._links.copy():
+                if old.listener:
+                    old.listener.abort(ended_error())
+                if not old.pending:
+                    await self._drop(old, loop)
+            link = await self._find_link(loop, timeout)
+            again, self._link, self._failure, self._back_off = self._link, link, None, 0.0
+            if again:
+                catch_up(link)
+            return link
         except MCPError as error:
-            failure = error if error.code in LOCAL_CODES else None
-            told = MCPError(INTERNAL_ERROR, "The client could not answer") if failure else error
-            reply.data = error_reply(message, told)
+            if error.code == REQUEST_TIMEOUT and timeout < self._timeout:
+                raise  # One hasty caller's failure is not the others'.
+            self._failure, self._back_off = error, min(self._back_off * 2 + 0.05, 5.0)
+            self._not_before = time.monotonic() + self._back_off
+            raise
         finally:
-            for call in held:
-                call.renew()
-                call.holds.pop()
-        reply.renew()
-        reply.revision = link.revision
-        self._traced(">", reply.data)
+            self._gate.release()
+
+    async def _find_link(self, loop: Any, timeout: float) -> Link:
+        """Try the usual way, and then the way of an old server."""
+        sse = self._transport == "sse"
+        probe = not (sse or self._forced)
         try:
-            await link.send(reply)
+            return await self._start(self._new_link(sse), probe, loop, timeout)
+        except MCPError as error:
+            first = error
+        if probe and not self._is_url and first.code == CONNECTION_FAILED:  # It exits on the probe.
+            return await self._start(self._new_link(False), False, loop, timeout)
+        if self._transport or http_status(first) not in (400, 404, 405):
+            raise first
+        try:  # streamable-http, "HTTP+SSE Transport"
+            return await self._start(self._new_link(True), False, loop, timeout)
+        except MCPError as error:  # Unless it asks for a login, the first failure says more.
+            raise (error if http_status(error) in (401, 403) else first) from None
+
+    def _new_link(self, sse: bool) -> Link:
+        if self._is_url:
+            from .remote import OldSSELink, RemoteLink
+
+            return (OldSSELink if sse else RemoteLink)(self, self._target, *self._options)
+        if hasattr(self._target, "connect"):
+            return InProcessLink(self, self._target)
+        from .pipes import ChildLink
+
+        return ChildLink(self, self._target, *self._options)
+
+    async def _start(self, link: Link, probe: bool, loop: Any, timeout: float) -> Link:
+        self._links.append(link)
+        try:
+            if self._closed.is_set():
+                raise closed_error()
+            found = await Handshake(link, self._forced, timeout, loop).run(probe)
+            self.server_info = ServerInfo(object_at(found, "serverInfo"))
+            self.capabilities = object_at(found, "capabilities")
+            self.instructions = found.get("instructions")
+            self.protocol_version = link.revision.name if link.revision else None
+            self._tools = {}
+            await ask_for_notices(link, loop, timeout)
+            return link
+        except BaseException:
+            await self._drop(link, loop)
+            raise
+
+    async def _drop(self, link: Link, loop: Any) -> None:
+        await Waiter("close", math.inf, loop).offload(lambda: link.close(ended_error()))
+        self._links = [other for other in self._links if other is not link]
+
+    async def _watch(self, uri: str, wanted: bool) -> None:
+        """Subscribe or unsubscribe."""
+        loop = self._loop()
+        link = await self._connected(loop, self._timeout)
+        if not link.modern:
+            method = "resources/subscribe" if wanted else "resources/unsubscribe"
+            await self._request(method, {"uri": uri})
+        await self._enter_gate(loop, self._timeout)
+        try:
+            uris = [other for other in self._uris if other != uri] + [uri] * wanted
+            if link.modern:
+                opener = Waiter("subscribe", self._timeout, loop)
+                await replace_stream(link, uris, uri if wanted else None, opener)
+            self._uris = uris
         finally:
-            link.release(reply)
-        if failure:
-            raise failure
+            self._gate.release()
+
+    def _revive(self, link: Link) -> None:
+        """A client that only listens makes no next call, so the lost stream's thread reconnects."""
+        delay = 0.2
+        while self._is_url and self._callbacks.on_change and not self._closed.wait(delay):
+            try:
+                if self._link is link:
+                    run_blocking(self._connected(None, self._timeout))
+                return
+            except MCPError:
+                delay = min(delay * 2, 30)
+
+    def _shut_down(self) -> None:
+        self._closed.set()
+        self._link = None
+        self._notices.jobs.clear()
+        self._questions.jobs.clear()
+        for future in self._callbacks.running.copy():
+            future.cancel()
+        for link in self._links.copy():
+            link.close(closed_error())
+        self._links = []
+        end = time.monotonic() + 3  # A callback of the user's may never return.
+        for thread in self._threads - {threading.current_thread()}:
+            thread.join(max(end - time.monotonic(), 0))

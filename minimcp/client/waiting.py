@@ -33,6 +33,10 @@ BAD_REPLY = -31004
 CALLBACK_FAILED = -31005
 BAD_USAGE = -31006
 
+# Progress renews a time-out, but only up to this many times its length in all
+# (basic/patterns/cancellation, "Timeouts").
+MAX_RENEWALS = 60
+
 # Windows can wait for sockets but not for pipes, and Ctrl-C does not interrupt its waits.
 CAN_POLL = os.name == "posix"
 
@@ -71,6 +75,19 @@ def _settle_future(future: Any, value: bool) -> None:
         future.set_result(value)
 
 
+def closed_error() -> MCPError:
+    return MCPError(BAD_USAGE, "The client is closed")
+
+
+def ended_error() -> MCPError:
+    return MCPError(CONNECTION_FAILED, "The session has ended")
+
+
+def http_status(error: BaseException) -> int:
+    """The status of an HTTP refusal, and 0 for any other error."""
+    return error.data["status"] if isinstance(error, MCPError) and error.code == HTTP_ERROR else 0
+
+
 class Waiter:
     """One job's deadline and its ways to wait. Any thread may wake it or abort it."""
 
@@ -80,24 +97,33 @@ class Waiter:
     def __init__(self, what: str, timeout: float, loop: Any) -> None:
         self.what = what
         self.timeout = timeout
-        self.deadline = time.monotonic() + timeout
         self.loop = loop
-        self.holds: list[object] = []  # The clock stands still while a person is being asked.
+        self.deadline = time.monotonic() + timeout
+        self._last_moment = self.deadline + timeout * (MAX_RENEWALS - 1)
+        self._holds: list[float] = []
         self._bell = _thread.allocate_lock()  # Unlocked means rung.
         self._bell.acquire()
 
     def renew(self) -> None:
-        self.deadline = time.monotonic() + self.timeout
+        self.deadline = min(time.monotonic() + self.timeout, self._last_moment)
+
+    def hold(self) -> None:
+        """Stop the clock until `resume`, because a person is being asked."""
+        self._holds.append(time.monotonic())
+
+    def resume(self) -> None:
+        self._last_moment += time.monotonic() - self._holds[-1]
+        self.renew()
+        self._holds.pop()
 
     def left(self) -> float:
         """How long the next wait may last. Raises once the job is aborted or out of time."""
         if self.error:
-            raise MCPError(self.error.code, self.error.message, self.error.data)
-        if self.holds:
-            self.renew()
-        seconds = self.deadline - time.monotonic()
+            raise MCPError(*self.error.args)  # a copy, since many threads may raise it
+        seconds = self.timeout if self._holds else self.deadline - time.monotonic()
         if seconds <= 0:
-            raise MCPError(REQUEST_TIMEOUT, f"{self.what} timed out after {self.timeout:g} s")
+            spent = self.timeout * (MAX_RENEWALS if self.deadline == self._last_moment else 1)
+            raise MCPError(REQUEST_TIMEOUT, f"{self.what} timed out after {spent:g} s")
         return min(seconds, 1e6 if CAN_POLL or seconds == math.inf else 0.5)
 
     def wake(self) -> None:
@@ -131,6 +157,10 @@ class Waiter:
             return wait_for_fd(fd, write, seconds, stop)
         if not CAN_POLL:  # Windows' default loop cannot watch a socket for us.
             return await self.offload(lambda: wait_for_fd(fd, write, seconds))
+        # A quick server has answered after one turn of the loop, which costs far less than a watch.
+        await sys.modules["asyncio"].sleep(0)
+        if wait_for_fd(fd, write, 0):
+            return True
         future = loop.create_future()
         (loop.add_writer if write else loop.add_reader)(fd, _settle_future, future, True)
         try:
