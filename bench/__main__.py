@@ -76,7 +76,7 @@ def run_rows(rows, options):
                     f"\r\033[K{line}" if live else line, end="" if live else "\n", file=sys.stderr
                 )
             previous = section
-            rounds, seconds = (7, 0.04) if section in ("targets", "ladder") else (5, 0.025)
+            rounds, seconds = (7, 0.04) if section in ("targets", "ladder") else (5, 0.02)
             rounds = options.rounds or (5 if row.probe is Launch else rounds)
             results[row.name] = measure(
                 stage, row, *((1, 0) if options.check else (rounds, seconds))

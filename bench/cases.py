@@ -95,6 +95,8 @@ CASES = {
     "add": adding(),
     "async": adding("add_async"),
     "only-add": adding(toolset="one"),
+    "first-async": adding("add_async", "few"),
+    "first-large": echoing(10_000)._replace(toolset="few"),
     "resource": reading("config://settings", lambda n: tools.settings()),
     "templates": reading(f"notes://shelf{tools.TEMPLATES - 1}/{{}}", tools.note),
     "prompt": Case(

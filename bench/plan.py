@@ -70,7 +70,15 @@ def client_row(interface, ratio):
 NO_FLOOR = (*OURS, *PEERS)
 CALL = Row("call", "One small call", targets=(*goals(25, 2)[:1], ("minimcp", "SDK, def tools", 25)))
 HTTP = Row("http", "HTTP: one call on a kept connection", interface="http", targets=goals(10, 4))
-BUSY = Row("http-32", "HTTP: each call, 32 busy connections", "add", "http", Busy, connections=32)
+BUSY = Row(
+    "http-32",
+    "HTTP: each call, 32 busy connections",
+    "add",
+    "http",
+    Busy,
+    targets=goals(15, 8),
+    connections=32,
+)
 TARGETS = [
     CALL,
     Row(
@@ -99,7 +107,7 @@ TARGETS = [
     Row("launch", "Launch to first result", "only-add", probe=Launch, targets=goals(20, 3)),
     Row("memory", "Peak memory", "only-add", probe=Memory, targets=goals(5)),
     HTTP,
-    BUSY._replace(targets=goals(15, 8)),
+    BUSY,
     client_row("client-stdio", 15),
     client_row("client-http", 10),
     client_row("asyncclient-stdio", 8),
@@ -109,9 +117,11 @@ TARGETS = [
 UNPINNED = [
     row._replace(
         name=f"{row.name}-unpinned",
+        title=f"{row.title}, unpinned",
         subjects=("floor", "minimcp", "sdk", "fastmcp", "zeromcp", "typescript"),
         pinned=False,
-        targets=(),
+        # On one core the driver takes its share of a busy server's time, so both are judged.
+        targets=row.targets if row is BUSY else (),
     )
     for row in (CALL, HTTP, BUSY)
 ]
@@ -120,8 +130,8 @@ UNPINNED = [
 EXTRAS = [
     Row(f"launch-{name}", f"Launch to {title}", case, probe=Launch, subjects=OURS, eras=MODERN)
     for name, title, case in [
-        ("async", "a first `async def` result, large server", "async"),
-        ("large", "a first 10 kB result, large server", "text:10000"),
+        ("async", "a first `async def` result", "first-async"),
+        ("large", "a first 10 kB result", "first-large"),
     ]
 ]
 

@@ -63,7 +63,7 @@ class Report:
     def verdicts(self):
         return [
             (row, era, ours, rival, least, ratio)
-            for row, era in self.measured(plan.TARGETS)
+            for row, era in self.measured(plan.TARGETS + plan.UNPINNED)
             for ours, rival, least in row.targets
             if (ratio := self.ratio(row, era, rival, ours))
         ]
@@ -73,6 +73,7 @@ class Report:
             [
                 row.title + (", with orjson" if ours == "orjson" else ""),
                 era,
+                shown(row, self.p50(row, era, "floor")),
                 shown(row, self.p50(row, era, ours)),
                 rival,
                 shown(row, self.p50(row, era, *RIVALS[rival])),
@@ -82,7 +83,7 @@ class Report:
             ]
             for row, era, ours, rival, least, ratio in self.verdicts()
         ]
-        head = ["", "Era", "minimcp", "Against", "Its figure", "Ratio", "Target", ""]
+        head = ["", "Era", "Floor", "minimcp", "Against", "Its figure", "Ratio", "Target", ""]
         met = sum(line[-1] == "met" for line in lines)
         return lines and f"{table(head, lines)}\n\n{met} of {len(lines)} are met."
 
@@ -190,7 +191,7 @@ class Report:
     def behind(self):
         """Every place where a peer is faster, or smaller, than minimcp alone."""
         lines = [
-            [row.title + ("" if row.pinned else ", unpinned"), era]
+            [row.title, era]
             + [shown(row, self.p50(row, era, "minimcp")), rival]
             + [shown(row, self.p50(row, era, *subjects))]
             for row, era in self.measured(ROWS.values())
@@ -214,7 +215,7 @@ class Report:
         )
 
     def headline(self):
-        rivals = ("SDK", "FastMCP", "zeromcp")
+        rivals = ("SDK", "FastMCP", "zeromcp", "TypeScript SDK")
         titles = {
             "call": "A small call on stdio, in a hot loop",
             "pause": "The same after 100 ms of quiet",
@@ -226,7 +227,7 @@ class Report:
                 ratios = filter(None, (self.ratio(row, era, rival) for era in row.eras))
                 cells.append(times(min(ratios, default=None)))
             lines.append([titles.get(name, row.title), *cells])
-        head = ["Their cost over minimcp's", "Official SDK", *rivals[1:]]
+        head = ["Their cost over minimcp's", "Official Python SDK", *rivals[1:]]
         note = "Each peer is at its fastest settings. Each ratio is the lower of the two eras."
         return f"{table(head, lines)}\n\n{note}"
 
@@ -260,7 +261,7 @@ def growth(points):
     if len(points) < 2:
         return ""
     (size, cost), (next_size, next_cost) = points[-2:]
-    return f"{math.log(next_cost / cost) / math.log(next_size / size):.2f}"
+    return f"{math.log(next_cost / cost) / math.log(next_size / size):.2f}".replace("-0.00", "0.00")
 
 
 def replace_blocks(text, blocks):

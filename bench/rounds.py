@@ -2,6 +2,7 @@
 
 import gc
 import statistics
+import time
 
 from minimcp.cli.measure import percentile
 
@@ -23,9 +24,11 @@ def warm_up(probe, seconds):
         enough = 0.2 if (probe.pid, probe.era) in probe.stage.hot else 1.2
         probe.stage.hot.add((probe.pid, probe.era))
     while spent < enough:
+        start = time.perf_counter()
         each = statistics.median(probe.turn(count)[0])
-        each *= 100 if probe.row.interface == "function" else 1
-        spent += each * count
+        whole = time.perf_counter() - start
+        spent += whole
+        each = max(each, whole / count / 2)  # Checking a reply can take longer than the call.
         fits = max(1, min(round(seconds / each), MOST_CALLS))
         count = min(fits, count * 10)
     return fits

@@ -1,6 +1,7 @@
 """The suite's own judgement: its checks can fail, and its report computes what it says."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -8,10 +9,12 @@ import pytest
 from support import ROOT, peer_python
 
 from bench import plan
+from bench.__main__ import main
 from bench.cases import CASES, WrongReply, case_named
 from bench.probes import RoundTrip
 from bench.report import Report, growth, replace_blocks, times
 from bench.rounds import summary
+from bench.subjects import SUBJECTS
 
 NAMES = [*CASES, "text:100", "rows:10", "list:3", "among:3"]
 
@@ -72,7 +75,7 @@ def test_a_target_is_judged_in_one_era_against_the_faster_set_up():
     modern = {"minimcp": 1, "sdk": 9.99, "sdk-def": 30}
     legacy = {"minimcp": 2, "sdk": 30, "sdk-def": 20, "zeromcp": 9, "zeromcp-async": 7}
     lines = cells_of(report_of({"async": {"modern": modern, "legacy": legacy}}).targets())
-    assert [(line[1], line[3], line[5], line[7]) for line in lines[2:5]] == [
+    assert [(line[1], line[4], line[6], line[8]) for line in lines[2:5]] == [
         ("modern", "SDK", "9.9×", "**missed**"),
         ("legacy", "zeromcp", "3.5×", "**missed**"),
         ("legacy", "SDK", "10.0×", "met"),
@@ -82,7 +85,7 @@ def test_a_target_is_judged_in_one_era_against_the_faster_set_up():
 def test_the_headline_has_the_lower_era_and_a_faster_peer_is_named():
     eras = {"modern": {"minimcp": 1, "sdk": 30}, "legacy": {"minimcp": 2, "sdk": 40, "zeromcp": 1}}
     report = report_of({"call": eras})
-    assert cells_of(report.headline())[2][1:] == ["20.0×", "", "0.50×"]
+    assert cells_of(report.headline())[2][1:] == ["20.0×", "", "0.50×", ""]
     assert [line[3] for line in cells_of(report.behind())[2:]] == ["zeromcp"]
 
 
@@ -124,3 +127,23 @@ def test_a_part_is_measured_and_the_docs_are_left_alone(tmp_path):
     assert list(rows) == ["call", "http-32"] and "of 2 are met" in output
     assert [len(cell["rounds"]) for cell in rows["call"]["legacy"].values()] == [2, 2]
     assert (ROOT / "docs" / "benchmarks.md").read_bytes() == page
+
+
+@pytest.mark.peers
+def test_saved_results_become_the_page_the_plots_and_the_headline(tmp_path, monkeypatch):
+    (tmp_path / "docs").mkdir()
+    shutil.copy(ROOT / "docs" / "benchmarks.md", tmp_path / "docs")
+    (tmp_path / "README.md").write_text("Before\n<!-- headline -->old<!-- /headline -->\nAfter\n")
+    costs = {subject: 1e-5 if subject == "minimcp" else 7e-5 for subject in SUBJECTS}
+    rows = {
+        name: {era: {s: costs[s] for s in row.subjects} for era in row.eras}
+        for name, row in plan.ROWS.items()
+    }
+    (tmp_path / "saved.json").write_text(json.dumps(report_of(rows).results))
+    monkeypatch.setattr("bench.__main__.ROOT", tmp_path)
+    main(["--report", str(tmp_path / "saved.json")])
+    readme = (tmp_path / "README.md").read_text(encoding="utf-8")
+    assert readme.startswith("Before\n") and readme.endswith("After\n") and "old" not in readme
+    assert cells_of(readme)[5][:2] == ["The same after 100 ms of quiet", "7.0×"]
+    assert "10 µs, 7.0×" in (tmp_path / "docs" / "benchmarks.md").read_text(encoding="utf-8")
+    assert len(list(tmp_path.glob("docs/*.png"))) == 2

@@ -1,7 +1,7 @@
 """The functions that every Python subject serves.
 
-A server is started with a set of them: "one" is `add` alone, a number is that many tools, and
-"all" is everything. This module imports nothing, since it is part of the time to launch.
+A server is started with a set of them: "one" or "few" for timing a launch, a number for that many
+tools, or "all". This module imports nothing, since it is part of the time to launch.
 """
 
 TEMPLATES = 200
@@ -81,6 +81,8 @@ def review(code: str) -> str:
 
 
 def tools_of(toolset):
+    if toolset == "few":
+        return [add_async, echo]
     if toolset == "all":
         return [add, add_async, echo, make_total()]
     return [add, *map(make_search, range(1, 1 if toolset == "one" else int(toolset)))]
