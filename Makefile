@@ -8,7 +8,7 @@ demo:
 	@$(PYTHON) -m examples.demo
 
 test: .venv/test.done
-	$(BIN)/python -m pytest -q -n 3
+	$(BIN)/python -m pytest -q -n 4
 
 lint: .venv/dev.done
 	$(BIN)/ruff check .
@@ -30,7 +30,8 @@ bench-check: bench-peers
 
 # Each subject has an environment of its own. The TypeScript server joins in where Node can be had.
 bench-peers: .venv/dev.done $(patsubst %,.peers/%/done,plain orjson uvloop fast web sdk2 fastmcp zeromcp)
-	@$(MAKE) -s .peers/npm/done || echo "No Node 22 or later: leaving out the TypeScript server."
+bench-peers: $(shell { test -e .peers/node/bin/node || command -v micromamba || \
+	node -e 'process.exit(+(parseInt(process.versions.node) < 22))'; } >/dev/null 2>&1 && echo .peers/npm/done)
 
 peers: .peers/plain/done
 
