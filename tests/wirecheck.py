@@ -2,9 +2,10 @@
 
 import functools
 import json
+import os
 
 import jsonschema
-from support import shared
+from support import ROOT, shared
 
 NEWEST = "2026-07-28"
 REVISIONS = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", NEWEST]
@@ -33,6 +34,8 @@ def validator(revision, name):
 
 def check_message(message, revision, method=None):
     """`method` is that of the request which this message answers, if it is known."""
+    if not (os.environ.get("CI") or (ROOT.parent / "shared" / "mcp-schema").exists()):
+        return  # The behaviour is still worth testing where the schemas are absent.
     if isinstance(message, list):
         assert revision == "2025-03-26"
         for item in message:

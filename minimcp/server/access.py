@@ -10,7 +10,7 @@ from ..core.jsonrpc import MCPError
 from ..wire.codec import encode
 from ..wire.records import Record
 from .exchange import Refusal
-from .runtime import log_exception
+from .threads import log_exception
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

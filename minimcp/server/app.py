@@ -293,7 +293,7 @@ class MCPServer:
         return Connection(self._engine, send)
 
     def close(self) -> None:
-        """Leave the lifespan that `handle` or a web server entered. Exiting does so too."""
+        """Leave the lifespan that `handle` or a web server entered, as exit handlers would."""
         self._runtime.let_go()
 
 

@@ -7,9 +7,8 @@ from ..core.jsonrpc import INVALID_PARAMS, INVALID_REQUEST, MCPError, error_repl
 from ..core.lifecycle import LOG_LEVELS
 from .call import Call
 from .context import Context
-from .runtime import log_exception
 from .subscriptions import Subscriptions
-from .threads import Job
+from .threads import Job, log_exception
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -98,6 +98,7 @@ class Handler(Job):
                 call.lane.occupy()
                 return self.run_task(call, value)
         except BaseException as error:  # sys.exit() in a tool must not end the server.
+            self.slow = time.perf_counter() - started > SLOW_JOB
             self._conclude(call, error)
             if isinstance(error, KeyboardInterrupt):
                 raise

@@ -12,7 +12,6 @@ import time
 from .endpoint import Endpoint
 from .httpconn import HTTPConnection
 from .httpheads import RequestHeads, ResponseHeads
-from .runtime import log_exception
 from .service import Service
 
 TYPE_CHECKING = False
@@ -86,10 +85,10 @@ class HTTPService(Service):
         callback = self._callbacks.get(self._ready.pop()[0], int)
         try:
             callback()
-        except Exception as error:  # One connection's trouble must not stop the others.
-            log_exception(error)
+        except Exception:  # The client must not be left waiting.
             if isinstance(owner := getattr(callback, "__self__", None), HTTPConnection):
                 self.post(owner.close)
+            raise
         return not self._closed
 
     def post(self, function: Callable[[], object]) -> None:

@@ -27,10 +27,6 @@ def running_loop() -> Any:
     return asyncio._get_running_loop() if hasattr(asyncio, "_get_running_loop") else None  # type: ignore[union-attr]
 
 
-def log_exception(error: BaseException) -> None:
-    sys.__excepthook__(type(error), error, error.__traceback__)
-
-
 def _watch_process() -> None:
     """On first use only, because importing must change nothing global."""
     import atexit

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _queue
 import _thread
+import sys
 import time
 
 from ..core.jsonrpc import MCPError
@@ -24,6 +25,11 @@ MAX_QUEUED_BYTES = 256 * 1024 * 1024
 STANDBY_TICK = 0.003
 # Seconds past which handing a job to another thread costs little beside the job itself.
 SLOW_JOB = 0.00025
+
+
+def log_exception(error: BaseException) -> None:
+    """The traceback, on stderr. It loads no module, and passes by the host program's hook."""
+    sys.__excepthook__(type(error), error, error.__traceback__)
 
 
 class Workers:
@@ -172,8 +178,11 @@ class Reader:
     def _read(self) -> None:
         me = self.owner = _thread.get_ident()
         while self.owner == me:
-            if not self._step():
-                self.owner = None
+            try:
+                if not self._step():
+                    self.owner = None
+            except Exception as error:  # One message's trouble must not end the reading.
+                log_exception(error)
 
     def run(self, lane: Lane, job: Job, call: Any) -> None:
         self._jobs += 1
@@ -263,7 +272,10 @@ class Timers:
             keys = [key for key, (when, _) in self._due.items() if when <= now]
             functions = [self._due.pop(key)[1] for key in keys]
         for function in functions:
-            function()
+            try:
+                function()
+            except Exception as error:
+                log_exception(error)
         with self._lock:
             self._next = min((when for when, _ in self._due.values()), default=None)
             return None if self._next is None else self._next - time.monotonic()
