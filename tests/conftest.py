@@ -1,3 +1,4 @@
+import contextlib
 import os
 import sys
 
@@ -24,6 +25,9 @@ sys.path.insert(0, FOLDER)
 
 def pytest_sessionstart():
     import minimcp
+
+    with contextlib.suppress(ImportError):  # Once it is loaded, minimcp uses it at once.
+        import orjson  # noqa: F401
 
     assert minimcp.__file__.startswith(os.path.join(FOLDER, "minimcp"))
 

@@ -67,7 +67,8 @@ class Catalog:
         if entry := self.entries["resources"].get(uri):
             return entry[1], {}
         for template, handler in list(self.templates.values()):
-            if (variables := template.match(uri)) is not None:
+            variables = template.match(uri) if uri.startswith(template.literals[0]) else None
+            if variables is not None:
                 return handler, variables
         return None, {}
 

@@ -61,7 +61,8 @@ class ResourceHandler(Handler):
         several = isinstance(value, list) and value and isinstance(value[0], ResourceContents)
         contents = [self._contents(item, call) for item in (value if several else [value])]
         personal = bool(self.visible or self.context_name or self.engine.middleware)
-        return {"contents": contents, **self.engine.catalog.hints(call, personal)}
+        result = {"contents": contents, **self.engine.catalog.hints(call, personal)}
+        return dumps(result, bulky=True)[1:-1]
 
     def _contents(self, value: Any, call: Call) -> dict[str, Any]:
         uri, declared = call.params["uri"], self.mime_type

@@ -22,6 +22,7 @@ class StdioService(Service):
         super().__init__(engine, shutdown_timeout)
         self._splitter = LineSplitter(engine.server.max_message_size)
         self._lines: list[bytes | Oversized] = []  # read and not yet served, the next one last
+        self._replies: list[bytes] = []  # not yet written
         self._input_ended = self._closed = False
         self._received = self._finished = self._finished_at_pause = 0
         self._crowd = max(engine.runtime.max_queued // 2, 64)
@@ -66,8 +67,10 @@ class StdioService(Service):
         self.engine.subscriptions.attach(self._channel.session, self._write)
 
     def step(self) -> bool:
-        while not self._lines:
-            if self._input_ended:
+        while not self._lines or self._closed:
+            if self._replies:
+                self._finish(None, None, 0)
+            if self._input_ended or self._closed:
                 self.ask_to_stop()
                 return False
             try:
@@ -75,10 +78,7 @@ class StdioService(Service):
             except OSError:
                 chunk = b""
             self._input_ended = not chunk
-            self._lines = self._splitter.feed(chunk or b"\n")
-            self._lines.reverse()
-        if self._closed:
-            return False
+            self._lines = self._splitter.feed(chunk or b"\n")[::-1]
         if self._received - self._finished > self._crowd:
             self._let_handlers_catch_up()
         line = self._lines.pop()
@@ -102,14 +102,20 @@ class StdioService(Service):
 
     def _finish(self, reply: bytes | None, error: object, count: int = 1) -> None:
         with self._writing:
+            replies = self._replies
             if reply:
+                replies.append(reply)
+            # While requests wait, a few small replies share a write. `step` sends what is left.
+            shares = count and self._lines and len(replies) < 16 and len(reply or b"") < 4096
+            if replies and not (shares and not self._closed):
                 try:
-                    written = os.write(self._output, data := reply + b"\n")
+                    written = os.write(self._output, data := b"\n".join([*replies, b""]))
                     while written < len(data):
                         written += os.write(self._output, memoryview(data)[written:])
                 except OSError:  # The client is gone.
                     self.shutdown_timeout = 0
                     self.ask_to_stop()
+                replies.clear()
             self._finished += count
 
     def quiesce(self) -> None:
@@ -119,7 +125,7 @@ class StdioService(Service):
         return list(self._channel.running)
 
     def unanswered(self) -> int:
-        return self._received - self._finished
+        return self._received - self._finished + len(self._replies)
 
 
 def _flush_c_streams() -> None:

@@ -114,9 +114,11 @@ class ToolHandler(Handler):
         elif isinstance(value, str):
             return f'"content":[{{"type":"text","text":{quote(value)}}}]'
         elif value is None or isinstance(value, Content):
-            return {"content": [content_block(value, call.revision)] if value else []}
+            blocks = [content_block(value, call.revision)] if value else []
+            return f'"content":{dumps(blocks, bulky=True)}'
         elif isinstance(value, (list, tuple)) and any(isinstance(v, Content) for v in value):
-            return {"content": [content_block(item, call.revision) for item in value]}
+            blocks = [content_block(item, call.revision) for item in value]
+            return f'"content":{dumps(blocks, bulky=True)}'
         # The value is encoded once, and serves as both the text and the structured content.
         data = str(value) if type(value) is int else dumps(value)
         text = data if data[0] == '"' else quote(data)

@@ -17,9 +17,10 @@ if TYPE_CHECKING:
 
 MAX_MESSAGE_SIZE = 32 * 1024 * 1024
 
-# orjson takes milliseconds to import and gains nothing on small messages, so it waits for one
-# of this size.
+# orjson gains nothing on a message smaller than this.
 ORJSON_FROM = 4096
+# Importing it takes as long as it saves on some megabytes, so it waits until those have passed.
+_bytes_before_orjson = [4 * 1024 * 1024]
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
 _ESCAPES = [
     (char, _json.encode_basestring(char)[1:-1]) for char in '\\"' + bytes(range(32)).decode()
@@ -36,6 +37,12 @@ def optional_module(name: str) -> Any:
         except ImportError:
             _optional_modules[name] = None
     return _optional_modules[name]
+
+
+def _orjson_for(size: int) -> Any:
+    _bytes_before_orjson[0] -= size
+    worthwhile = _bytes_before_orjson[0] < 0 or "orjson" in sys.modules
+    return optional_module("orjson") if worthwhile else None
 
 
 def _refuse_constant(name: str) -> None:
@@ -62,7 +69,7 @@ def _has_digits(data: bytes, in_a_row: int) -> bool:
 def loads(data: bytes) -> Any:
     """Parse UTF-8 JSON, or raise a ValueError that names the fault."""
     try:
-        if len(data) >= ORJSON_FROM and (orjson := optional_module("orjson")):
+        if len(data) >= ORJSON_FROM and (orjson := _orjson_for(len(data))):
             # orjson silently reads an integer past 64 bits as a float. Such a one has 19 digits,
             # so it also leaves 3 in a row among every sixth byte, which is quicker to rule out.
             if not (_has_digits(data[::6], 3) and _has_digits(data, 19)):
@@ -135,27 +142,14 @@ def _writable(value: Any) -> Any:
     return _writable(natural(value))
 
 
-_write_json: Any = _json.make_encoder(
-    None, natural, _json.encode_basestring, None, ":", ",", False, False, False
-)
-
-
-def dumps(value: Any) -> str:
-    """Compact JSON on one line. Other scripts stay readable, and NaN becomes null."""
-    try:
-        return "".join(_write_json(value, 0))
-    except (ValueError, TypeError):
-        return "".join(_write_json(_writable(value), 0))
-
-
 def quote(text: str) -> str:
-    """`dumps` for a string.
+    """A string as JSON.
 
     Only strings go to orjson, because it spells some floats differently, and JSON that is shown
     to a model as text must not depend on what is installed.
     """
     if len(text) >= ORJSON_FROM:
-        if orjson := optional_module("orjson"):
+        if orjson := _orjson_for(len(text)):
             try:
                 return str(orjson.dumps(text), "utf-8")
             except TypeError:
@@ -165,6 +159,25 @@ def quote(text: str) -> str:
                 text = text.replace(char, escape) if char in text else text
             return f'"{text}"'
     return _json.encode_basestring(text)
+
+
+def _json_writer(write_string: Any) -> Any:
+    return _json.make_encoder(None, natural, write_string, None, ":", ",", False, False, False)
+
+
+_write_json, _write_bulky_json = _json_writer(_json.encode_basestring), _json_writer(quote)
+
+
+def dumps(value: Any, bulky: bool = False) -> str:
+    """Compact JSON on one line. Other scripts stay readable, and NaN becomes null.
+
+    `bulky` says that it holds few strings, which may be long.
+    """
+    write = _write_bulky_json if bulky else _write_json
+    try:
+        return "".join(write(value, 0))
+    except (ValueError, TypeError):
+        return "".join(write(_writable(value), 0))
 
 
 def encode(value: Any) -> bytes:
