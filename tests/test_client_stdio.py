@@ -557,6 +557,21 @@ def test_running_out_of_threads_is_an_error_and_leaves_nothing(monkeypatch):
         assert len(os.listdir("/dev/fd")) <= descriptors
 
 
+def test_a_request_left_half_written_for_want_of_a_thread_spoils_no_other(monkeypatch, tmp_path):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    go = tmp_path / "go"
+    with Client(scripted()) as client:
+        run(client, f"say(0)\nwhile not os.path.exists({str(go)!r}): time.sleep(0.01)")
+        with monkeypatch.context() as patch, fails(CONNECTION_FAILED, "thread"):
+            patch.setattr(threading.Thread, "start", refuse)
+            run(client, "#" * 2**20)
+        go.touch()
+        time.sleep(0.1)  # The server empties the pipe.
+        assert run(client, "say(1)") == 1
+
+
 PROGRAM = """
 import os, signal, sys, threading
 from minimcp import Client

@@ -7,7 +7,7 @@ import os
 import threading
 
 from ..core.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, MCPError
-from .link import INBOX_SIZE, object_at
+from .link import object_at, text_at
 from .results import ChangeNotice, ElicitParams, LogNotice, SampleParams, as_record
 from .waiting import BAD_USAGE, CALLBACK_FAILED, CONNECTION_FAILED, run_blocking
 
@@ -35,7 +35,7 @@ class Errands:
 
     def __init__(self, spawn: Callable[[Any], object], most: int) -> None:
         self.spawn, self.free = spawn, most
-        self.jobs: collections.deque[Any] = collections.deque(maxlen=INBOX_SIZE)
+        self.jobs: collections.deque[Any] = collections.deque()
         self.lock = threading.Lock()
 
     def add(self, job: Callable[[], Any]) -> None:
@@ -100,7 +100,7 @@ class Callbacks:
         return await result
 
     def listener_for(self, notice: dict[str, Any]) -> Any:
-        method = str(notice["method"])
+        method = notice["method"]
         if method == "notifications/progress":
             return notice["on_progress"]  # put there when it was routed
         if method == "notifications/message":
@@ -127,7 +127,7 @@ class Callbacks:
         """The result for a legacy server's request, or for one entry of `inputRequests`."""
         if type(request) is not dict:
             raise MCPError(INVALID_PARAMS, "The server's input request is not an object")
-        method, params = request.get("method"), object_at(request, "params")
+        method, params = text_at(request, "method"), object_at(request, "params")
         try:
             if method == "ping":
                 return {}

@@ -6,6 +6,7 @@ import math
 import sys
 
 from ..core.jsonrpc import HEADER_MISMATCH, MCPError
+from ..schema.problems import shown_value
 from ..schema.validator import compile_schema
 from ..wire.headers import encode_header_value, mirrored_parameters, value_at
 from .callbacks import log_client_warning
@@ -72,16 +73,17 @@ class _ClientBase(ClientSession):
         """Every page of a list (server/utilities/pagination)."""
         items: list[Any] = []
         params: dict[str, Any] = {}
-        seen: set[str] = set()
+        seen: set[object] = set()
         while True:
             page = await self._request(method, params, timeout)
             items += list_at(page, key)
             cursor = page.get("nextCursor")
             if cursor is None:
                 return items
-            if str(cursor) in seen or len(seen) == MAX_PAGES:
-                raise MCPError(BAD_REPLY, f"{method} has no last page (cursor {cursor!r:.80})")
-            seen.add(str(cursor))
+            if type(cursor) in (list, dict) or cursor in seen or len(seen) == MAX_PAGES:
+                message = f"{method} has no last page (cursor {shown_value(cursor)})"
+                raise MCPError(BAD_REPLY, message)
+            seen.add(cursor)
             params = {"cursor": cursor}
 
     async def _list_tools(self, timeout: float | None = None) -> list[ToolInfo]:
@@ -96,7 +98,7 @@ class _ClientBase(ClientSession):
                 rules[tool.name] = ToolRules(tool, mirror)
                 tools.append(tool)
             except (ValueError, MCPError) as error:  # One bad tool must not cost the others.
-                log_client_warning(f"Left out the server's tool {wire!r:.60}: {error}")
+                log_client_warning(f"Left out the server's tool {shown_value(wire)}: {error}")
         self._tools = rules
         return tools
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..core.jsonrpc import UNSUPPORTED_VERSION, MCPError
 from ..core.lifecycle import META_SERVER, NEWEST, NEWEST_LEGACY, REVISIONS
+from ..schema.problems import shown_value
 from ..version import __version__
 from .link import ClientCall, message_bytes, object_at
 from .waiting import BAD_REPLY, LOCAL_CODES, REQUEST_TIMEOUT, http_status
@@ -86,7 +87,7 @@ class Handshake:
             if type(names) is list and revision.name in names and (modern or not revision.modern):
                 return revision
         ours = self.forced.name if self.forced else ", ".join(REVISIONS)
-        message = f"The server speaks protocol versions {names!r:.200}, and the client {ours}"
+        message = f"The server speaks protocol versions {shown_value(names)}, and the client {ours}"
         raise MCPError(BAD_REPLY, message, {"supported": names})
 
     async def _discover(self, timeout: float) -> dict[str, Any] | None:

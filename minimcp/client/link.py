@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from ..core.jsonrpc import INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR, MCPError, error_reply
 from ..core.lifecycle import META_VERSION
-from ..wire.codec import encode, loads
+from ..schema.problems import shown_value
+from ..wire.codec import MAX_MESSAGE_SIZE, encode, loads
 from ..wire.lines import Oversized
 from .waiting import BAD_REPLY, BAD_USAGE, LOCAL_CODES, Waiter, ended_error, http_status
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sized
     from typing import Any, Callable
 
     from ..core.lifecycle import Revision
@@ -17,13 +19,27 @@ if TYPE_CHECKING:
     from .session import ClientSession
 
 _META_SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
-INBOX_SIZE = 10_000  # Notices past this, waiting for a slow callback, are dropped.
+
+
+def has_room(queue: Sized, size: int) -> bool:
+    """Whether a queue that a server can flood takes a message of this size.
+
+    The longer the queue, the smaller the message must be. So it holds some 10,000 at most, and
+    about ten times MAX_MESSAGE_SIZE.
+    """
+    return len(queue) * (size + 3000) < MAX_MESSAGE_SIZE
 
 
 def object_at(holder: dict[str, Any], key: str) -> dict[str, Any]:
     """A member that should be an object; empty if the server sent anything else."""
     value = holder.get(key)
     return value if isinstance(value, dict) else {}
+
+
+def text_at(holder: dict[str, Any], key: str) -> str:
+    """A member that should be a string; empty if the server sent anything else."""
+    value = holder.get(key)
+    return value if isinstance(value, str) else ""
 
 
 def message_bytes(**members: Any) -> bytes:
@@ -73,9 +89,10 @@ class ClientCall(Waiter):
         if type(result := reply.get("result")) is dict:
             return result
         failure = object_at(reply, "error")
-        code, text = failure.get("code"), str(failure.get("message", ""))
+        code, text = failure.get("code"), text_at(failure, "message")
         if type(code) is not int:
-            raise MCPError(BAD_REPLY, f"The reply to {self.what} is malformed: {reply!r:.200}")
+            message = f"The reply to {self.what} is malformed: {shown_value(reply)}"
+            raise MCPError(BAD_REPLY, message, reply)
         # A server that is itself a client may pass on one of our own codes.
         raise MCPError(INTERNAL_ERROR if code in LOCAL_CODES else code, text, failure.get("data"))
 
@@ -196,7 +213,7 @@ class Link:
         for message in messages:
             id = message.get("id")
             if "method" in message:
-                self._route(message, carrier)
+                self._route(message, carrier, len(data) // len(messages))
             elif call := self._named(id):
                 call.settle(message)
             elif id is None and (call := carrier or self._only_call()):
@@ -216,9 +233,9 @@ class Link:
         calls = [call for call in self.pending.copy().values() if call.id and not call.on_open]
         return calls[0] if len(calls) == 1 and calls[0].reply is None else None
 
-    def _route(self, message: dict[str, Any], carrier: ClientCall | None) -> None:
+    def _route(self, message: dict[str, Any], carrier: ClientCall | None, size: int) -> None:
         """Give a notice or a request to the caller whom it concerns, or else to a thread."""
-        method = message["method"]
+        method = message["method"] = text_at(message, "method")
         params = message["params"] = object_at(message, "params")
         host = carrier
         if method == "notifications/progress":
@@ -246,20 +263,20 @@ class Link:
         elif self.shared and method != "ping":
             host = self._only_call()
         if not (host and host.hosts and host.reply is None and (host.sent or "id" not in message)):
-            self.defer(message)
-        elif len(host.inbox) < INBOX_SIZE:
+            self.defer(message, size)
+        elif has_room(host.inbox, size):
             host.inbox.append(message)
             host.wake()
 
     def _named(self, id: object) -> ClientCall | None:
         return self.pending.get(id) if type(id) is int else None
 
-    def defer(self, message: dict[str, Any]) -> None:
+    def defer(self, message: dict[str, Any], size: int = 0) -> None:
         """Have a thread take a notice or a request that no caller will."""
         client = self.client
         errands = client._questions if "id" in message else client._notices
         wanted = "id" in message or client._callbacks.listener_for(message)
-        if wanted and not client._closed.is_set():
+        if wanted and has_room(errands.jobs, size) and not client._closed.is_set():
             errands.add(lambda: self._handle(message, None))
 
     async def _handle(self, message: dict[str, Any], host: ClientCall | None) -> None:

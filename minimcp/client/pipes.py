@@ -16,7 +16,7 @@ import time
 from ..core.jsonrpc import MCPError
 from ..wire.lines import LineSplitter
 from .child import end_process_tree, launch_child, wait_for_process_tree
-from .link import ClientCall, Link
+from .link import ClientCall, Link, has_room
 from .waiting import CAN_POLL, CONNECTION_FAILED, wait_for_fd
 
 TYPE_CHECKING = False
@@ -72,14 +72,15 @@ class ChildLink(Link):
         data += b"\n"
         with self.write_lock:
             done = 0
-            if CAN_POLL and not self.writing:
+            if CAN_POLL and not (self.writing or self.backlog):
                 try:
                     done = self.stdin.write(data) or 0
                 except (OSError, ValueError):  # It is dead, or will never hear us again.
                     if call:
                         call.refused = True
                     return None if self.gone else self._signal(force=False)
-            if done < len(data):
+            # A request leaves the backlog when it times out. Answers could pile up for ever.
+            if done < len(data) and (call is None or call.id or has_room(self.backlog, len(data))):
                 self.backlog.append((memoryview(data)[done:], None if done else call))
                 if not self.writing:
                     self.helpers[2:] = [self.client._spawn(self._write_backlog)]

@@ -13,7 +13,7 @@ from ..wire.codec import loads
 from ..wire.headers import NAMED_BY, encode_header_value
 from ..wire.sse import SSEParser
 from .fetch import WebAddress, WebConnection, default_headers, header_lines
-from .link import ClientCall, Link, object_at
+from .link import ClientCall, Link, object_at, text_at
 from .waiting import BAD_REPLY, CONNECTION_FAILED, HTTP_ERROR, run_blocking
 
 TYPE_CHECKING = False
@@ -142,13 +142,14 @@ class RemoteLink(Link):
         except (MCPError, ValueError, TypeError):
             pass
         error = object_at(message, "error")
-        said = why or str(error.get("message") or text.decode("utf-8", "replace"))
+        said = why or text_at(error, "message") or text.decode("utf-8", "replace")
         # The server has forgotten us (2025-11-25, "Session Management"). Many say so with a 400.
         ours = call.id is not None and message.get("id") == call.id
         unknown = status == 404 and self.session and (call.data or call.sent)
         if self.revision and (unknown or status == 400 and not ours and "session" in said.lower()):
             self.gone = True
-            call.refused = not call.sent
+            # With our id, it may come from a handler that missed the session only halfway.
+            call.refused = not (call.sent or ours and call.what in NAMED_BY)
         elif status in (400, 404) and error and (ours or error.get("code") in MODERN_ERRORS):
             call.settle(message)
         data = {"status": status, "headers": connection.headers, "body": message or said[:2000]}

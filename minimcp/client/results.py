@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..core.jsonrpc import MCPError
+from ..schema.problems import shown_value
 from ..wire.records import (
     Annotations,
     AudioContent,
@@ -17,7 +18,7 @@ from ..wire.records import (
     TextContent,
     ToolAnnotations,
 )
-from .link import object_at
+from .link import object_at, text_at
 from .waiting import BAD_REPLY
 
 TYPE_CHECKING = False
@@ -158,9 +159,9 @@ _RECORD_MEMBERS: dict[type, dict[str, Any]] = {
 def as_record(kind: type[SomeRecord], wire: Any) -> SomeRecord:
     """The record of a server's object, with records inside it."""
     if type(wire) is not dict:
-        raise MCPError(BAD_REPLY, f"The server sent {wire!r:.80} as a {kind.__name__}")
+        raise MCPError(BAD_REPLY, f"The server sent {shown_value(wire)} as a {kind.__name__}")
     if kind is Content:
-        kind = _BLOCK_TYPES.get(str(wire.get("type")), kind)
+        kind = _BLOCK_TYPES.get(text_at(wire, "type"), kind)
         if "annotations" in wire:
             wire["annotations"] = Annotations(object_at(wire, "annotations"))
     record = dict.__new__(kind)  # Record's own __init__ would double the cost.

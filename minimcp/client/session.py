@@ -12,6 +12,7 @@ import weakref
 
 from ..core.jsonrpc import UNSUPPORTED_VERSION, MCPError
 from ..core.lifecycle import META_CAPABILITIES, META_CLIENT, META_LOG_LEVEL, REVISIONS
+from ..schema.problems import shown_value
 from ..wire.codec import MAX_MESSAGE_SIZE
 from .callbacks import Callbacks, Errands, log_client_warning
 from .handshake import CLIENT_INFO, Handshake
@@ -159,8 +160,10 @@ class ClientSession:
             try:
                 result = await link.exchange(call, sending)
             except MCPError as error:
-                if error.code == UNSUPPORTED_VERSION and self._is_url:  # It has been redeployed.
-                    link.gone = call.refused = True
+                if error.code == UNSUPPORTED_VERSION and self._is_url and not resent:
+                    # Either it has been redeployed, or a tool ran and passed on another's error.
+                    link.gone = True
+                    call.refused = (await self._connected(loop, timeout)).revision != link.revision
                 if resent or not call.refused:
                     raise
                 resent = True
@@ -169,7 +172,7 @@ class ClientSession:
             if kind == "complete":
                 return result
             if kind != "input_required":
-                raise MCPError(BAD_REPLY, f"The result has the unknown resultType {kind!r:.80}")
+                raise MCPError(BAD_REPLY, f"The resultType {shown_value(kind)} is unknown")
             sending = dict(params)
             if "requestState" in result:
                 sending["requestState"] = result["requestState"]
