@@ -33,7 +33,8 @@ from hypothesis import strategies as st
 from typing_extensions import NotRequired, Self, TypedDict
 
 from minimcp import Field
-from minimcp.schema.shapes import Invalid, input_shape, output_shape
+from minimcp.schema.problems import Invalid
+from minimcp.schema.shapes import input_shape, output_shape
 from minimcp.schema.signature import Signature
 from minimcp.wire.codec import encode, loads
 
@@ -130,6 +131,16 @@ class Dog(pydantic.BaseModel):
     kind: Literal["dog"]
 
 
+class Order(pydantic.BaseModel):
+    price: Decimal
+    line: tuple[int, str] = (0, "")
+    counts: dict[str, int] = {}
+    part: Optional["Order"] = None
+
+
+ORDER = {"price": 5, "line": ["1", "2"], "counts": '{"a": "3"}', "part": '{"price": 1}'}
+
+
 @dataclass
 class Link:
     next: Optional[Self] = None
@@ -165,6 +176,7 @@ def signature_of(function):
         (date, {"type": "string", "format": "date"}),
         (Annotated[int, "Size", at.Gt(0)], {**INT, "description": "Size", "exclusiveMinimum": 0}),
         (Annotated[str, at.Len(1, 2)], {**TEXT, "minLength": 1, "maxLength": 2}),
+        (Annotated[int, Field(ge=0, le=math.inf)], {**INT, "minimum": 0}),
         (pydantic.conint(ge=1), {**INT, "minimum": 1}),
     ],
 )
@@ -219,6 +231,7 @@ def test_schemas(hint, schema):
         (Person, '{"age": "3", "addresses": null}', Person(age=3)),
         (Person, {"age": 1, "addresses": [{"zip": "2"}]}, Person(age=1, addresses=[{"zip": 2}])),
         (Pet, {"kind": "cat", "lives": "9"}, Cat(kind="cat", lives=9)),
+        (Order, ORDER, Order(price=5, line=(1, "2"), counts={"a": 3}, part=Order(price=1))),
         (pydantic.JsonValue, ["1"], ["1"]),
         (Link, {"next": {}}, Link(Link())),
         (Union[Address, Named], {"name": "n"}, Named(name="n")),
@@ -235,6 +248,7 @@ def test_converted(hint, value, expected):
         (int, 5.5, "expected an integer, got 5.5"),
         (int, "1_0", "an integer"),
         (int, "\ud800", "an integer"),
+        (int, "\x9b2J\u202e", r'got "\\x9b2J\\u202e"'),
         (bool, "no", "true or false"),
         (bool, 1, "true or false"),
         (float, "nan", "a finite number"),
@@ -261,12 +275,12 @@ def test_converted(hint, value, expected):
         (bytes, "a*==", "base64"),
         (Annotated[int, Field(ge=1)], "0", "at least 1"),
         (Annotated[Decimal, Field(le=1)], "1.000000000000000000001", "at most 1"),
-        (Annotated[set[int], Field(min_length=2)], [1, 1], "at least 2"),
+        (Annotated[set[int], Field(min_length=2)], [1, 1], "2 or more items"),
         (Annotated[Path, Field(pattern="^a")], "b", "a"),
         (Annotated[str, pydantic.Field(pattern="^a")], "b", "a"),
         (Annotated[str, Field(json_schema_extra={"enum": ["a"]})], "b", "a"),
         (pydantic.StrictInt, True, "integer"),
-        (Person, {"age": True}, "age: expected a number"),
+        (Person, {"age": True}, "age: expected a finite number"),
         (Person, {"age": 201}, "age: .*too old"),
         (list[Person], [{"age": 1, "addresses": [{"zip": 0}]}], r"^\[0\]\.addresses\[0\]\.zip: "),
     ],

@@ -13,7 +13,7 @@ from support import ROOT
 
 from minimcp import Field
 from minimcp.schema.docstring import split_docstring
-from minimcp.schema.shapes import Invalid
+from minimcp.schema.problems import Invalid
 from minimcp.schema.signature import UNANNOTATED, Signature
 
 

@@ -127,14 +127,14 @@ OPTIONAL_ROWS = {"anyOf": [{"type": "null"}, {"type": "object", **ROWS}]}
     [
         ({"rows": [{}, {}, {}, {"n": "x"}]}, ROWS, 'rows[3].n: expected an integer, got "x"'),
         ({"rows": [{"n": 1.5}]}, OPTIONAL_ROWS, "rows[0].n: expected an integer, got 1.5"),
-        ([1], OPTIONAL_ROWS, "expected null or an object, got an array of size 1"),
+        ([1], OPTIONAL_ROWS, "expected null or an object, got [1]"),
         ({"a b": 1}, {"additionalProperties": False}, '["a b"]: not allowed'),
         ("c", {"enum": ["a", None]}, 'expected "a" or null, got "c"'),
         (1, {"oneOf": [{}, {}]}, "expected one match in oneOf, not 2, got 1"),
         (True, {"type": "integer"}, "expected an integer, got true"),
         (float("nan"), {"type": "number"}, "expected a number, got nan"),
         (float("inf"), {"multipleOf": 0.5}, "expected a multiple of 0.5, got inf"),
-        (b"x", {"type": "string"}, "expected a string, got a Python bytes"),
+        (b"x", {"type": "string"}, "expected a string, got a value of type bytes"),
         (
             "你\x9b\ud800\n",
             {"maxLength": 1},
@@ -175,16 +175,23 @@ def test_python_values_count_as_their_json():
         ({"multipleOf": 0}, "#/multipleOf: "),
         ({"maxItems": -1}, "#/maxItems: "),
         ({"pattern": r"\p{L}"}, r"#/pattern: the escape \p"),
+        ({"pattern": "(?i)a"}, "#/pattern: inline flags"),
         ({"patternProperties": {"(": {}}}, "#/patternProperties: "),
         ({"$ref": "#"}, "loop"),
         ({"$defs": {"a": {"not": {"$ref": "#"}}}, "anyOf": [{"$ref": "#/$defs/a"}]}, "loop"),
-        ({"allOf": [{}] * 50_001}, "more than 50000 subschemas"),
         (None, "expected a schema"),
     ],
 )
 def test_refused_schemas(schema, message):
     with pytest.raises(ValueError, match=re.escape(message)):
         compile_schema(schema)
+
+
+def test_the_number_of_subschemas_is_limited(monkeypatch):
+    monkeypatch.setitem(compile_schema.__globals__, "_MAX_SUBSCHEMAS", 500)
+    assert validate(1, {"allOf": [{}] * 499}) == []
+    with pytest.raises(ValueError, match="more than 500 subschemas"):
+        compile_schema({"allOf": [{}] * 500})
 
 
 def test_any_keyword_value_is_enforced_or_refused():

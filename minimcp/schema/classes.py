@@ -7,7 +7,6 @@ from .converters import (
     READING,
     SCALAR_SHAPES,
     WRITING,
-    Invalid,
     Shape,
     array_shape,
     object_shape,
@@ -23,6 +22,7 @@ from .hints import (
     is_subclass,
     with_arguments,
 )
+from .problems import Invalid
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

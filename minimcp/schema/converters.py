@@ -11,16 +11,18 @@ from __future__ import annotations
 
 import math
 
-from ..wire.codec import dumps, loads, natural
+from ..wire.codec import loads, natural
+from .problems import MAX_PROBLEMS, Invalid, missing_members, nearest_miss, problems_under
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from typing import Any, Optional
 
+    from .problems import Problem
+
     Mode = tuple[bool, bool, Optional[dict[Any, Any]]]
     Converter = Callable[[Any, Mode], Any]
-    Problem = tuple[tuple[Any, ...], str, Any]
 
 READING: Mode = (False, True, None)
 WRITING: Mode = (True, True, None)
@@ -33,46 +35,6 @@ JSON_NAMES: dict[type, str] = {
     list: "array",
     dict: "object",
 }
-_PROBLEMS_SHOWN = 5
-
-
-class Invalid(ValueError):
-    """A value does not fit its annotation.
-
-    Each problem is `(path, expected, value)`, or `(path, message, ...)`. They are worded only
-    when shown, because a union discards most of them.
-    """
-
-    def __init__(self, *problems: Problem) -> None:
-        self.problems = problems[:_PROBLEMS_SHOWN]
-
-    def under(self, key: Any) -> list[Problem]:
-        return [((key, *path), text, value) for path, text, value in self.problems]
-
-    def __str__(self) -> str:
-        lines = []
-        for path, text, value in self.problems:
-            where = "".join(map(_path_step, path)).removeprefix(".")
-            what = text if value is ... else f"expected {text}, got {_glimpse(value)}"
-            lines.append(f"{where}: {what}" if where else what)
-        return "\n".join(lines)
-
-
-def _path_step(key: Any) -> str:
-    if type(key) is list:  # steps that the validator has already written out
-        return str(key[0] if key[0].startswith("[") else f".{key[0]}")
-    is_name = isinstance(key, str) and key.isidentifier() and len(key) < 60
-    return f".{key}" if is_name else f"[{_glimpse(key)}]"
-
-
-def _glimpse(value: Any) -> str:
-    try:
-        text = repr(value) if type(value) is float else dumps(value)
-    except (TypeError, ValueError, RecursionError):
-        text = ""
-    if not text or type(value) not in JSON_NAMES:
-        return f"a value of type {type(value).__name__}"
-    return text if len(text) <= 60 else text[:57] + "..."
 
 
 class Shape:
@@ -186,9 +148,9 @@ def array_shape(items: Sequence[Shape], fixed: bool, make: Any = None) -> Shape:
                 try:
                     result.append(shape.convert(item, mode))
                 except Invalid as error:
-                    problems += error.under(len(result))
+                    problems += problems_under(len(result), error.problems)
                     result.append(None)
-                    if len(problems) >= _PROBLEMS_SHOWN:
+                    if len(problems) >= MAX_PROBLEMS:
                         break
             if problems:
                 raise Invalid(*problems)
@@ -253,13 +215,12 @@ def object_shape(
                 if mode[1] and (unset or (shape is None and drop_unknown)):
                     result = dict(value) if result is value else result
                     del result[key]
-                elif len(problems := (*problems, *error.under(key))) >= _PROBLEMS_SHOWN:
-                    break
+                else:
+                    problems = (*problems, *problems_under(key, error.problems))
+                    if len(problems) >= MAX_PROBLEMS:
+                        break
         if problems or (len(result) != full and not result.keys() >= needed):
-            missing = [
-                ((key,), "required, but missing", ...) for key in required if key not in value
-            ]
-            raise Invalid(*missing, *problems)
+            raise Invalid(*missing_members(required, value), *problems)
         if make is None:
             return result
         try:
@@ -307,7 +268,7 @@ def union_shape(options: list[Shape]) -> Shape:
         key = (convert, id(value), lenient)
         if key not in memo:
             for repair in (False, True)[: 1 + lenient]:
-                errors = []
+                errors: list[Sequence[Problem]] = []
                 for option in order.get(type(value), tried):
                     try:
                         result = option.convert(value, (output, repair, memo))
@@ -316,18 +277,10 @@ def union_shape(options: list[Shape]) -> Shape:
                     else:
                         memo[key] = result, (), value  # holding the value keeps its id unique
                         return result
-            memo[key] = None, _nearest_miss(errors, value), value
+            memo[key] = None, nearest_miss(errors, value), value
         result, problems, _ = memo[key]
         if problems:
             raise Invalid(*problems)
         return result
 
     return Shape(schema, convert, plain)
-
-
-def _nearest_miss(errors: list[tuple[Problem, ...]], value: Any) -> tuple[Problem, ...]:
-    """The problems of the member that came nearest, or else all that would have been accepted."""
-    near = [problems for problems in errors if problems[0][0] or problems[0][2] is ...]
-    if near:
-        return min(near, key=lambda found: (-min(len(path) for path, *_ in found), len(found)))
-    return (((), " or ".join(dict.fromkeys(problems[0][1] for problems in errors)), value),)

@@ -2,41 +2,31 @@
 
 from __future__ import annotations
 
+import math
 import sys
 
 from ..wire.codec import encode, loads
-from .converters import JSON_NAMES, WRITING, Invalid, Shape, other_form
+from .converters import JSON_NAMES, WRITING, Shape, other_form
 from .hints import is_subclass
+from .problems import LIMIT_KEYWORDS, Invalid
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from .converters import Mode, Problem
+    from .converters import Mode
 
-_NUMBER_RULES = {
-    "ge": "minimum",
-    "gt": "exclusiveMinimum",
-    "le": "maximum",
-    "lt": "exclusiveMaximum",
-    "multiple_of": "multipleOf",
-}
-# The attribute of a marker, and its keyword for each JSON type that it applies to.
+# The attribute of a marker, and the keywords that it becomes for the types that it applies to.
 _RULE_KEYWORDS = {
-    **{name: {"integer": word, "number": word} for name, word in _NUMBER_RULES.items()},
-    "min_length": {"string": "minLength", "array": "minItems", "object": "minProperties"},
-    "max_length": {"string": "maxLength", "array": "maxItems", "object": "maxProperties"},
-    "pattern": {"string": "pattern"},
-}
-# These are checked here, so that a server with plain bounds does not load the validator.
-_RULE_TESTS: dict[str, tuple[str, Callable[[Any, Any], bool]]] = {
-    "ge": ("at least {}", lambda value, limit: value >= limit),
-    "gt": ("more than {}", lambda value, limit: value > limit),
-    "le": ("at most {}", lambda value, limit: value <= limit),
-    "lt": ("less than {}", lambda value, limit: value < limit),
-    "min_length": ("a length of at least {}", lambda value, limit: len(value) >= limit),
-    "max_length": ("a length of at most {}", lambda value, limit: len(value) <= limit),
+    "ge": ["minimum"],
+    "gt": ["exclusiveMinimum"],
+    "le": ["maximum"],
+    "lt": ["exclusiveMaximum"],
+    "multiple_of": ["multipleOf"],
+    "min_length": ["minLength", "minItems", "minProperties"],
+    "max_length": ["maxLength", "maxItems", "maxProperties"],
+    "pattern": ["pattern"],
 }
 _REMARK_KEYWORDS = ("title", "description", "examples", "default", "format", "deprecated")
 _KNOWN_MARKERS = ("Ge", "Gt", "Le", "Lt", "Interval", "MultipleOf", "MinLen", "MaxLen", "Len")
@@ -101,7 +91,7 @@ class Notes:
 
     def _read_rules(self, marker: Any) -> None:
         for name in _RULE_KEYWORDS:
-            if (limit := getattr(marker, name, None)) is not None:
+            if (limit := getattr(marker, name, None)) not in (None, math.inf, -math.inf):
                 self.rules[name] = getattr(limit, "pattern", limit)
 
     def _read_field(self, field: Any) -> None:
@@ -130,48 +120,14 @@ class Notes:
     def applied_to(self, shape: Shape) -> Shape:
         """The shape with these notes in its schema, and with their limits enforced."""
         keywords = loads(encode(self.keywords))
-        tests = []
-        rest = {
-            word: item
-            for word, item in keywords.items()
-            if word not in _REMARK_KEYWORDS and not word.startswith("x-")
-        }
+        kinds = _json_types_of(shape.schema)
         for name, limit in self.rules.items():
-            words = _RULE_KEYWORDS[name]
-            kinds = [kind for kind in words if kind in _json_types_of(shape.schema)]
-            if not kinds:
-                raise TypeError(f"{name} applies only to {' and '.join(words)} types")
-            written = loads(str(limit).encode()) if name in _NUMBER_RULES else limit
-            added = {words[kind]: written for kind in kinds}
-            keywords.update(added)
-            if name in _RULE_TESTS:
-                tests.append((words, limit, *_RULE_TESTS[name]))
-            else:
-                rest.update(added)
-        schema = {**shape.schema, **keywords}
-        if not tests and not rest:
-            return Shape(schema, shape.convert, shape.plain)
-        check = keyword_check(rest) if rest else None
-
-        def convert(value: Any, mode: Mode) -> Any:
-            result = seen = shape.convert(value, mode)
-            kind = JSON_NAMES.get(type(seen))
-            exact = kind is None and is_subclass(type(seen), "decimal", "Decimal")
-            if exact:
-                kind = "number"
-            elif kind is None:  # limits speak of the JSON form
-                seen = other_form(result, WRITING)
-                seen = value if type(seen) is type(value) is str else seen
-                kind = JSON_NAMES.get(type(seen))
-            for applies, limit, expected, test in tests:
-                if kind in applies and not test(seen, type(seen)(str(limit)) if exact else limit):
-                    raise Invalid(((), expected.format(limit), value))
-            if check:
-                nested = kind in ("array", "object")
-                check(float(seen) if exact else loads(encode(seen)) if nested else seen)
-            return result
-
-        return Shape(schema, convert)
+            words = [word for word in _RULE_KEYWORDS[name] if _applies(word, kinds)]
+            if not words:
+                raise TypeError(f"{name} does not apply to {' or '.join(kinds)} values")
+            written = limit if name == "pattern" else loads(str(limit).encode())  # a Decimal, too
+            keywords.update(dict.fromkeys(words, written))
+        return _enforcing(shape.plus(**keywords), keywords)
 
 
 def _json_types_of(schema: dict[str, Any]) -> list[str]:
@@ -180,19 +136,51 @@ def _json_types_of(schema: dict[str, Any]) -> list[str]:
     return [schema["type"]] if "type" in schema else list(JSON_NAMES.values())
 
 
-def keyword_check(schema: dict[str, Any]) -> Callable[[Any], None]:
-    """A function that raises `Invalid` for a JSON value that breaks the schema."""
-    from .validator import compile_schema
+def _applies(keyword: str, kinds: list[str]) -> bool:
+    others = {"pattern": (str,), "multipleOf": (int, float)}
+    types = others.get(keyword) or LIMIT_KEYWORDS[keyword][0]
+    return any(JSON_NAMES[each] in kinds for each in types)
 
-    problems_of = compile_schema(schema)
 
-    def check(value: Any) -> None:
-        if problems := problems_of(value):
-            raise Invalid(*map(_split_problem, problems))
+def _enforcing(shape: Shape, keywords: dict[str, Any]) -> Shape:
+    """Plain limits are tested here, so that most servers never load the validator."""
+    limits, rest = [], {}
+    for word, item in keywords.items():
+        if word in LIMIT_KEYWORDS and type(item) in (int, float):
+            limits.append((item, *LIMIT_KEYWORDS[word]))
+        elif word not in _REMARK_KEYWORDS and not word.startswith("x-"):
+            rest[word] = item
+    if not limits and not rest:
+        return shape
+    check = keyword_check(rest) if rest else None
+
+    def convert(value: Any, mode: Mode) -> Any:
+        result = seen = shape.convert(value, mode)
+        exact = type(seen) not in JSON_NAMES and is_subclass(type(seen), "decimal", "Decimal")
+        if type(seen) not in JSON_NAMES and not exact:  # limits speak of the JSON form
+            seen = other_form(result, WRITING)
+            seen = value if type(seen) is type(value) is str else seen
+        for limit, types, expected, within in limits:
+            if (float if exact else type(seen)) in types:
+                if not within(seen, type(seen)(str(limit)) if exact else limit):
+                    raise Invalid(((), expected.format(limit), value))
+        if check:
+            nested = type(seen) in (list, dict)
+            check(float(seen) if exact else loads(encode(seen)) if nested else seen)
+        return result
+
+    return Shape(shape.schema, convert)
+
+
+def keyword_check(schema: dict[str, Any]) -> Callable[[Any], Any]:
+    """A function that gives a JSON value back, or raises `Invalid` if it breaks the schema."""
+    from .validator import problem_finder
+
+    find = problem_finder(schema)
+
+    def check(value: Any) -> Any:
+        if problems := find(value):
+            raise Invalid(*problems)
+        return value
 
     return check
-
-
-def _split_problem(text: str) -> Problem:
-    where, _, what = text.partition(": ")
-    return (([where],), what, ...) if what and " " not in where else ((), text, ...)

@@ -5,15 +5,29 @@ from __future__ import annotations
 import sys
 
 from ..wire.codec import encode, loads
-from .converters import READING, Invalid, Shape, other_form
+from .converters import (
+    ANYTHING,
+    SCALAR_SHAPES,
+    Shape,
+    array_shape,
+    object_shape,
+    union_shape,
+)
 from .fields import keyword_check
+from .problems import Invalid
+from .scalars import choice_shape
+from .shapes import ShapeBuilder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
     from .converters import Mode
-    from .shapes import ShapeBuilder
+
+_REPAIRED_SCALARS = {
+    **{shape.schema.get("type"): shape for shape in SCALAR_SHAPES.values()},
+    "number": Shape({}, SCALAR_SHAPES[float].convert, [int]),  # For a Decimal, 5 is not 5.0.
+}
 
 
 def pydantic_shape(builder: ShapeBuilder, hint: Any) -> Shape:
@@ -25,7 +39,7 @@ def pydantic_shape(builder: ShapeBuilder, hint: Any) -> Shape:
     except (pydantic.PydanticUserError, NameError) as error:
         raise TypeError(str(error).partition("\n")[0]) from None
     definitions = schema.get("$defs", {})
-    check = keyword_check(schema)
+    check, repair = keyword_check(schema), _repairing_shape(schema).convert
 
     def read(value: Any, mode: Mode) -> Any:
         try:
@@ -33,7 +47,7 @@ def pydantic_shape(builder: ShapeBuilder, hint: Any) -> Shape:
         except Invalid:
             if not mode[1]:
                 raise
-            check(value := _repaired(value, schema, definitions))
+            value = check(repair(value, mode))
         try:
             return adapter.validate_json(encode(value))  # a strict model takes dates only so
         except pydantic.ValidationError as error:
@@ -44,8 +58,7 @@ def pydantic_shape(builder: ShapeBuilder, hint: Any) -> Shape:
             result = loads(adapter.dump_json(value, by_alias=True, warnings=False))
         except ValueError as error:
             raise Invalid(((), str(error), ...)) from None
-        check(result)
-        return result
+        return check(result)
 
     def tidy(node: Any, name: str | None = None) -> dict[str, Any]:
         """A copy with references inlined, and without what pydantic adds and hosts refuse."""
@@ -79,47 +92,28 @@ def pydantic_shape(builder: ShapeBuilder, hint: Any) -> Shape:
     return Shape(tidy(schema), write if builder.output else read)
 
 
-def _repaired(value: Any, schema: Any, definitions: dict[str, Any]) -> Any:
-    """The value with the repairs that our own converters make, led by pydantic's schema."""
-    options = _options_of(schema, definitions)
-    if value is None or any(option.get("type", "string") == "string" for option in options):
-        if not isinstance(value, (dict, list)):
-            return value
-    value = other_form(value, READING)
-    kind = "object" if isinstance(value, dict) else "array" if isinstance(value, list) else ""
-    fitting = [option for option in options if option.get("type") == kind]
-    if kind == "object":  # a tag tells the members of a union apart
-        fitting = [option for option in fitting if _tags_match(option, value)]
-    if len(fitting) != 1:
-        return value
-    (node,) = fitting
-    if isinstance(value, list):
-        parts = node.get("prefixItems", []) + [node.get("items", {})] * len(value)
-        return [_repaired(item, part, definitions) for item, part in zip(value, parts)]
-    result = {}
-    for key, item in value.items():
-        part = node.get("properties", {}).get(key, node.get("additionalProperties", {}))
-        if (
-            item is None
-            and key in node.get("properties", ())
-            and key not in node.get("required", ())
-        ):
-            if all(
-                option.get("type", "null") != "null" for option in _options_of(part, definitions)
-            ):
-                continue
-        result[key] = _repaired(item, part, definitions)
-    return result
+def _repairing_shape(schema: dict[str, Any]) -> Shape:
+    """Our own converters, for the outline of pydantic's schema. They leave JSON, to be checked."""
+    builder = ShapeBuilder(output=False)
 
+    def outline(node: Any) -> Shape:
+        if not isinstance(node, dict):
+            return ANYTHING
+        if (name := node.get("$ref", "").removeprefix("#/$defs/")) in schema.get("$defs", ()):
+            return builder.named(name, name, lambda: outline(schema["$defs"][name]))
+        if options := node.get("anyOf") or node.get("oneOf"):
+            return union_shape([outline(option) for option in options])
+        if type(node.get("const")) is str:  # A tag tells the members of a union apart.
+            return choice_shape([node["const"]])
+        if node.get("type") == "object":
+            members = {key: outline(item) for key, item in node.get("properties", {}).items()}
+            others = outline(node.get("additionalProperties"))
+            return object_shape(members, node.get("required", []), others)
+        if node.get("type") == "array":
+            items = [outline(item) for item in node.get("prefixItems", ())]
+            if items and len(items) == node.get("minItems") == node.get("maxItems"):
+                return array_shape(items, True)
+            return array_shape([ANYTHING if items else outline(node.get("items"))], False)
+        return _REPAIRED_SCALARS.get(str(node.get("type")), ANYTHING)
 
-def _tags_match(schema: dict[str, Any], value: dict[str, Any]) -> bool:
-    tags = {key: item for key, item in schema.get("properties", {}).items() if "const" in item}
-    return all(value[key] == tags[key]["const"] for key in tags.keys() & value.keys())
-
-
-def _options_of(schema: Any, definitions: dict[str, Any]) -> list[dict[str, Any]]:
-    if not isinstance(schema, dict):
-        return [{}]
-    schema = definitions.get(schema.get("$ref", "").removeprefix("#/$defs/"), schema)
-    options = schema.get("anyOf") or schema.get("oneOf") or ()
-    return [item for option in options for item in _options_of(option, definitions)] or [schema]
+    return outline(schema)

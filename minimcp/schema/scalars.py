@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from ..wire.codec import dumps
-from .converters import JSON_NAMES, WRITING, Invalid, Shape, other_form, retry_or_refuse
+from .converters import JSON_NAMES, WRITING, Shape, other_form, retry_or_refuse
 from .hints import is_subclass
+from .problems import Invalid
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -10,7 +10,6 @@ from .converters import (
     READING,
     SCALAR_SHAPES,
     WRITING,
-    Invalid,
     Shape,
     object_shape,
     union_shape,
@@ -25,6 +24,7 @@ from .hints import (
     union_of,
     with_arguments,
 )
+from .problems import Invalid
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,8 +32,6 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .converters import Mode
-
-__all__ = ["Invalid", "input_shape", "output_shape"]
 
 _WRAPPER_FORMS = ("Required", "NotRequired", "ReadOnly", "Final")
 
@@ -85,6 +83,7 @@ class ShapeBuilder:
         self.definitions: dict[str, Any] = {}
 
     def root_schema(self, shape: Shape) -> dict[str, Any]:
+        """The caller may change its top level. What is deeper is shared with other schemas."""
         schema = dict(shape.schema)
         if "$ref" in schema:  # MCP wants to see "type": "object" at the root
             schema = {**self.definitions[schema.pop("$ref").rpartition("/")[2]], **schema}
@@ -93,8 +92,7 @@ class ShapeBuilder:
             schema["properties"] = {key: _without_null(member) for key, member in members}
         if self.definitions:
             schema["$defs"] = self.definitions
-        # Shapes share parts of their schemas, and the caller may change this one.
-        return dict(loads(encode(schema)))
+        return schema
 
     def named(self, key: Any, name: str, build: Callable[[], Shape]) -> Shape:
         """Build a type once. It is inlined, unless it turns out to contain itself."""

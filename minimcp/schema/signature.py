@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from .converters import READING, Invalid
+from .converters import READING
 from .docstring import split_docstring
 from .hints import NO_DEFAULT, UNANNOTATED, Scope, annotations_of, is_subclass, typing_form
+from .problems import Invalid
 from .shapes import ShapeBuilder, entry_point
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
-
-__all__ = ["UNANNOTATED", "Signature"]
 
 # Kinds of parameter, numbered as in inspect, and flags of a code object.
 _POSITIONAL_ONLY, _POSITIONAL, _STAR_ARGS, _KEYWORD_ONLY, _STAR_KEYWORDS = range(5)

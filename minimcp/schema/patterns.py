@@ -25,7 +25,7 @@ _ESCAPE_SYNTAX = (
     r"|x[0-9a-fA-F]{2}|c[a-zA-Z]|0\d?|.)"
 )
 _TOKEN_SYNTAX = (
-    r"(?s)(?P<repeat>[*+?]|\{\d+,?\d*\})\??|\(\?(?:<?[=!]|:|P?<\w+>)"
+    r"(?s)(?P<repeat>[*+?]|\{\d+,?\d*\})\??|\(\?(?:<?[=!]|:|P?<\w+>)?"
     rf"|\[(?:\\.|[^\]\\])*\]|{_ESCAPE_SYNTAX}|."
 )
 _REPEAT_SIGNS = {"*": "{0,}", "+": "{1,}", "?": "{0,1}"}
@@ -139,6 +139,8 @@ class PatternSet:
                 inner: list[Any] = []
                 looks.append((self.parse_group(tokens, inner), inner, "<" not in token))
                 parts.append(self.add("look", len(looks), "=" in token))
+            elif token == "(?":
+                raise ValueError("inline flags such as (?i) are not supported")
             elif token[0] == "(":
                 parts.append(self.parse_group(tokens, looks))
             elif token in _PATTERN_SHORTHANDS:
