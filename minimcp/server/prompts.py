@@ -11,7 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from ..schema.converters import Invalid
+    from ..schema.problems import Invalid
     from .call import Call
 
 

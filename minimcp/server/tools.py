@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ..core.jsonrpc import ToolError
-from ..schema.converters import Invalid
 from ..schema.hints import UNANNOTATED, typing_form
+from ..schema.problems import Invalid
 from ..schema.shapes import output_shape
 from ..wire.codec import dumps, encode, loads, quote
 from ..wire.records import CallToolResult, Content
