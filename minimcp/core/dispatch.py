@@ -55,14 +55,18 @@ class Core:
             if type(message) is list and not batched:
                 return self.receive_batch(message, session, finish)
             check_envelope(message)
+            if batched and message.get("method") == "initialize":
+                raise MCPError(INVALID_REQUEST, "initialize cannot be part of a batch")
             request = self.accept(message, data, session, finish)
-        except MCPError as error:
+        except Exception as error:
+            if not isinstance(error, MCPError):  # It ran out of memory, or of stack.
+                error = MCPError(INVALID_REQUEST, f"Cannot read the message: {error!r:.200}")
             finish(error_reply(message, error), error)
             return
         if request is None:
             finish(None, None)
-        elif batched and (request.method == "initialize" or request.revision.modern):
-            request.fail(MCPError(INVALID_REQUEST, "This request cannot be part of a batch"))
+        elif batched and request.revision.modern:
+            request.fail(MCPError(INVALID_REQUEST, "A modern request cannot be part of a batch"))
         else:
             self.serve(request)
 
@@ -76,10 +80,7 @@ class Core:
             raise MCPError(INVALID_REQUEST, "Only revision 2025-03-26 has batches")
         if not 0 < len(messages) <= 1000:
             raise MCPError(INVALID_REQUEST, "A batch holds 1 to 1000 messages")
-        try:
-            parts = [encode(message) for message in messages]
-        except RecursionError:
-            raise MCPError(INVALID_REQUEST, "The batch is nested too deeply") from None
+        parts = [encode(message) for message in messages]
         replies, left = [], list(range(len(parts)))
 
         def collect(reply: bytes | None, error: BaseException | None) -> None:

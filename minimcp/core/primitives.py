@@ -100,8 +100,11 @@ class UriTemplate:
         self.literals, names = pieces[::2], pieces[1::2]
         self.wide = [name[1:] for name in names if name.startswith("+")]
         self.names = [name.removeprefix("+") for name in names]
-        named = all(name.isidentifier() for name in self.names + self.optional)
-        if not (named and len(pieces) % 2 and all(self.literals[1:-1]) and len(self.wide) < 2):
+        every = self.names + self.optional
+        named = all(map(str.isidentifier, every)) and len(set(every)) == len(every)
+        braces = "".join(char for char in template if char in "{}")
+        paired = braces == "{}" * (len(names) + bool(query))
+        if not (named and paired and all(self.literals[1:-1]) and len(self.wide) < 2):
             raise ValueError(f"{template}: use {{a}}, one {{+a}} or {{?a,b}}, with text between")
 
     def match(self, uri: str) -> dict[str, str] | None:

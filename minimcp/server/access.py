@@ -72,7 +72,6 @@ class Access:
         self._hosts.add(f"[{host}]" if ":" in host else host.lower())
         self._any_address = host in ("0.0.0.0", "::", "")
         self._origins = set(_patterns(origins))
-        self._passed_host = "localhost"
         if self.auth is not None:
             if not (self.auth.issuer_url and self.auth.resource_server_url):
                 raise ValueError("AuthSettings needs issuer_url and resource_server_url")
@@ -82,10 +81,8 @@ class Access:
     def check_site(self, exchange: Exchange) -> None:
         """Keep web pages out, DNS rebinding included (streamable-http, "Security & Endpoint")."""
         host, origin = exchange.headers.get("host", ""), exchange.headers.get("origin")
-        if host != self._passed_host:
-            if not self._host_allowed(host.lower()):
-                raise Refusal(403, f"Host {host[:100]!r} is not in allowed_hosts")
-            self._passed_host = host
+        if not self._host_allowed(host.lower()):
+            raise Refusal(403, f"Host {host[:100]!r} is not in allowed_hosts")
         if origin is None:
             return
         site = _without_port(origin.lower())
@@ -142,7 +139,7 @@ class Access:
             flaw = self._flaw(token, auth)
         except MCPError:
             raise
-        except Exception as error:
+        except BaseException as error:
             log_exception(error)
             raise Refusal(500, "The token could not be checked") from None
         if flaw:

@@ -12,6 +12,7 @@ from .call import Channel
 from .catalog import CacheHint, LiveCatalog
 from .engine import Engine
 from .runtime import Runtime, running_loop
+from .threads import log_exception
 from .tools import ToolHandler
 
 TYPE_CHECKING = False
@@ -139,7 +140,8 @@ class MCPServer:
         request, and may `error = yield` once to go on when the request has ended."""
         if getattr(getattr(hook, "__code__", None), "co_flags", 0) & 0x280:  # either async kind
             raise TypeError("middleware is a plain function or generator, for async handlers too")
-        self._engine.add_middleware(hook)
+        self._engine.middleware.append(hook)
+        self._engine.guard_requests()
         return hook
 
     def add_tool(
@@ -310,9 +312,10 @@ class Connection:
     def __init__(self, engine: Engine, send: Callable[[bytes], object]) -> None:
         engine.runtime.open()
         self._engine = engine
-        self._channel = Channel(send)
+        self._send = send
+        self._channel = Channel(self._finish)
         self._open = [True]
-        engine.subscriptions.attach(self._channel.session, send)
+        engine.subscriptions.attach(self._channel.session, self._finish)
 
     def receive(self, message: bytes) -> None:
         if len(message) > self._engine.server.max_message_size:
@@ -320,9 +323,12 @@ class Connection:
         elif self._open:
             self._engine.receive(message, self._channel, self._finish)
 
-    def _finish(self, reply: bytes | None, error: object) -> None:
-        if reply:
-            self._channel.send(reply)
+    def _finish(self, message: bytes | None, error: object = None) -> None:
+        try:
+            if message:
+                self._send(message)
+        except Exception as failure:  # One broken channel must cost other clients nothing.
+            log_exception(failure)
 
     def close(self) -> None:
         if self._open and self._open.pop():

@@ -37,6 +37,7 @@ class Channel:
     loop: Any = None  # the host's event loop, under ASGI
     variables: Any = None  # the host's context variables, under ASGI and WSGI
     blocking = False  # The thread that brought the request waits for its reply, and can run it.
+    ordered = True  # Its messages come one after another.
     solo = False  # No other request can come meanwhile, as with handle().
     streams = True  # It carries more than replies.
     headers: dict[str, str] = {}
@@ -101,6 +102,12 @@ class Call(Request):
             self.fail(outcome) if isinstance(outcome, BaseException) else self.reply(outcome)
         except Exception as error:  # It has no JSON form.
             self.fail(error)
+
+    def fail(self, error: BaseException) -> None:
+        try:
+            super().fail(error)
+        except Exception as worse:  # Its data has no JSON form.
+            super().fail(TypeError(f"{type(error).__name__} cannot be sent: {worse}"))
 
     def end(self, reply: bytes | None, error: BaseException | None) -> None:
         """Only the first call counts, so a cancellation may race with the reply."""

@@ -188,8 +188,13 @@ class Context:
 
         def start(deliver: Callable[[Any], object]) -> None:
             def finish(reply: bytes, error: Exception | None) -> None:
+                if lane:
+                    lane.occupy()
                 deliver(error or [ReadContents(c) for c in loads(reply)["result"]["contents"]])
 
+            # The read may need the very place that its caller holds.
+            if lane := None if channel.blocking else call.lane:
+                lane.release()
             call.core.receive(request, channel, finish)
 
         return _outcome_of(start)

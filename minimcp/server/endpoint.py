@@ -61,54 +61,59 @@ class Endpoint:
         length = exchange.headers.get("content-length", "")
         return length.isdecimal() and (len(length) > 18 or int(length) > self.max_body)
 
-    def serve(self, exchange: Exchange, method: str, path: str) -> None:
-        """The response goes to the exchange's output, now or later."""
-        path = path.rstrip("/")
-        auth = self.access.auth
+    def serve(self, exchange: Exchange, method: str, path: str, head: Any = None) -> None:
+        """The response goes to the exchange's output, now or later.
+
+        The route depends on nothing but the request's head. A shell that has one object for equal
+        heads passes it, and the route is kept on that.
+        """
         try:
-            if path == self._health_path and method in ("GET", "HEAD"):
-                exchange.respond(200, b'{"status":"ok"}')  # Probes come under any Host.
-                return
-            self.access.check_site(exchange)
-            if method == "OPTIONS":
-                return self.access.preflight(exchange)
-            if auth and method == "GET" and path.startswith(RESOURCE_METADATA):
-                exchange.respond(200, self.access.metadata(auth))
-                return
-            # Mounted under a prefix, the prefix alone is the endpoint too.
-            methods = self._routes.get(self.path if exchange.prefix and not path else path)
-            if methods is None:
-                raise Refusal(404, f"Not found. The endpoint is {exchange.prefix}{self.path}")
-            if method not in methods:
-                raise Refusal(405, "Method not allowed", (("Allow", ", ".join(methods)),))
-            if auth is None:
-                return methods[method](exchange)
-            exchange.route = methods[method]
-            if not exchange.blocking:
-                self.engine.runtime.gates.run(self._gate, exchange, exchange.reader)
-            elif proceed := self._authenticate(exchange):
-                proceed()
+            route = head and head.route or self._route(exchange, method, path.rstrip("/"))
+            if head and not exchange.extra:
+                head.route = route
+            route(exchange)
         except MCPError as error:
             exchange.fail(error)
 
-    def _authenticate(self, exchange: Exchange) -> Callable[[], None] | None:
-        def proceed() -> None:
-            try:
-                if not exchange.ended:
-                    exchange.route(exchange)
-            except MCPError as error:
-                exchange.fail(error)
+    def _route(self, exchange: Exchange, method: str, path: str) -> Callable[[Exchange], object]:
+        auth, headers = self.access.auth, exchange.headers
+        if path == self._health_path and method in ("GET", "HEAD"):  # Probes use any Host.
+            return lambda exchange: exchange.respond(200, b'{"status":"ok"}')
+        self.access.check_site(exchange)
+        if method == "OPTIONS":
+            return self.access.preflight
+        if auth and method == "GET" and path.startswith(RESOURCE_METADATA):
+            return lambda exchange: exchange.respond(200, self.access.metadata(auth))
+        # Mounted under a prefix, the prefix alone is the endpoint too.
+        methods = self._routes.get(self.path if exchange.prefix and not path else path)
+        if methods is None:
+            raise Refusal(404, f"Not found. The endpoint is {exchange.prefix}{self.path}")
+        if method not in methods:
+            raise Refusal(405, "Method not allowed", (("Allow", ", ".join(methods)),))
+        route = methods[method]
+        # A web page can post any other type without asking first.
+        media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
+        if method == "POST" and media_type != "application/json":
+            route = _refuse_media_type
+        return route if auth is None else lambda exchange: self._guard(exchange, route)
 
+    def _guard(self, exchange: Exchange, route: Callable[[Exchange], None]) -> None:
+        exchange.route = route
+        if not exchange.blocking:
+            self.engine.runtime.gates.run(self._gate, exchange, exchange.reader)
+        else:
+            self._authenticate(exchange)
+
+    def _authenticate(self, exchange: Exchange) -> None:
         try:
             self.access.authenticate(exchange, self.access.auth)  # type: ignore[arg-type]
+            if not exchange.ended:
+                exchange.route(exchange)
         except MCPError as error:
             exchange.fail(error)
-            return None
-        return proceed
 
     def _post(self, exchange: Exchange) -> None:
         headers = exchange.headers
-        _require_json(exchange)
         if headers.get("mcp-protocol-version") in _LEGACY_VERSIONS:
             self.sessions.join(exchange, headers.get("mcp-session-id"))
         else:
@@ -146,7 +151,6 @@ class Endpoint:
         exchange.stream(sse_event(f"{path}?session_id={exchange.session.id}".encode(), b"endpoint"))
 
     def _post_to_old_stream(self, exchange: Exchange) -> None:
-        _require_json(exchange)
         self.sessions.join(
             exchange, urllib.parse.parse_qs(exchange.query).get("session_id", "?")[0]
         )
@@ -157,8 +161,5 @@ class Endpoint:
         self.engine.receive(exchange.data, exchange, lambda reply, _: reply and stream.send(reply))
 
 
-def _require_json(exchange: Exchange) -> None:
-    """A web page can send any other type without asking first."""
-    kind = exchange.headers.get("content-type", "")
-    if kind != "application/json" and kind.partition(";")[0].strip().lower() != "application/json":
-        raise Refusal(415, "Content-Type must be application/json")
+def _refuse_media_type(exchange: Exchange) -> None:
+    raise Refusal(415, "Content-Type must be application/json")

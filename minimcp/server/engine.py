@@ -102,22 +102,21 @@ class Engine(Core):
         call.session.log_level = call.params["level"]
         return {}
 
-    def add_middleware(self, hook: Callable[[Context], Any]) -> None:
-        self.middleware.append(hook)
-        self.serve = self._serve_through_middleware  # type: ignore[method-assign]
+    def guard_requests(self) -> None:
+        """From now on, users' code surrounds any request: middleware, or a `visible` hook."""
+        self.serve = self._serve_guarded  # type: ignore[method-assign]
 
-    def _serve_through_middleware(self, request: Call) -> None:
+    def _serve_guarded(self, request: Call) -> None:
+        channel = request.channel
         # What follows initialize depends on it, so no other request may overtake it.
-        if request.channel.blocking or request.method == "initialize":
-            if then := self._enter_middleware(request):
-                then()
-            return
+        if channel.blocking or channel.ordered and request.method == "initialize":
+            return self._enter_middleware(request)
         try:
-            self.runtime.gates.run(self._gate, request, request.channel.reader)
+            self.runtime.gates.run(self._gate, request, channel.reader)
         except MCPError as busy:
             request.fail(busy)
 
-    def _enter_middleware(self, call: Call) -> Callable[[], None] | None:
+    def _enter_middleware(self, call: Call) -> None:
         """Run each hook up to its `yield`, and have the rest run when the call ends."""
         import contextvars
 
@@ -128,7 +127,7 @@ class Engine(Core):
                 rest = variables.run(hook, context)
                 if hasattr(rest, "gi_frame") and variables.run(next, rest, hook) is not hook:
                     entered.append(rest)
-        except Exception as error:
+        except BaseException as error:
             refusal = error
         call.variables = variables.copy()
         once = {call: entered}
@@ -139,14 +138,16 @@ class Engine(Core):
                     variables.run(rest.send, call.error)
                 except StopIteration:
                     pass
-                except Exception as error:
+                except BaseException as error:
                     log_exception(error)
 
         call.on_end += (leave,)
         if not call.open:  # It was cancelled meanwhile.
             leave()
-        elif refusal:
-            call.answer(refusal)
+        elif refusal is not None:
+            call.fail(refusal)
         else:
-            return lambda: Core.serve(self, call)
-        return None
+            try:
+                Core.serve(self, call)
+            except SystemExit as error:  # from a `visible` hook
+                call.fail(error)

@@ -71,6 +71,7 @@ class Refusal(MCPError):
 class Exchange(Channel):
     """The response is JSON, unless something has to be sent before the reply."""
 
+    ordered = False
     data = b""  # the body
     prefix = ""  # the path at which the app is mounted
     query = ""
@@ -106,19 +107,23 @@ class Exchange(Channel):
             self.modern = stated not in REVISIONS if type(stated) is str else True
             if self.modern or REVISIONS[stated].modern or version is not None:
                 raise _mismatch("MCP-Protocol-Version")
-        if method == "initialize" and stated is None and "id" in message:
+        if method is None or "id" not in message:
+            if version is not None:
+                revision_named(version)
+            return
+        if stated is None and method == "initialize":
             self.modern, self.initializing = False, True
             self.endpoint.sessions.renew(self)
-        elif self.modern and stated is None:
+        elif not self.modern:
+            return
+        elif stated is None:
             revision_named(version or "")
-            if method and "id" in message:
-                raise MCPError(INVALID_PARAMS, f"params._meta lacks {META_VERSION}")
-        elif self.modern and method and "id" in message:
-            if headers.get("mcp-method") != method:
-                raise _mismatch("Mcp-Method")
-            if method in NAMED_BY:
-                if not header_matches(headers.get("mcp-name"), params.get(NAMED_BY[method])):  # type: ignore[union-attr]
-                    raise _mismatch("Mcp-Name")
+            raise MCPError(INVALID_PARAMS, f"params._meta lacks {META_VERSION}")
+        elif headers.get("mcp-method") != method:
+            raise _mismatch("Mcp-Method")
+        elif key := NAMED_BY.get(method):
+            if not header_matches(headers.get("mcp-name"), message["params"].get(key)):
+                raise _mismatch("Mcp-Name")
 
     def authorize(self, call: Call, handler: Any) -> None:
         self.endpoint.access.require_scopes(self, handler.scopes)

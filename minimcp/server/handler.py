@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import time
 
+from ..core.jsonrpc import MCPError
 from ..core.primitives import not_found
-from ..schema.converters import Invalid
+from ..schema.problems import Invalid
 from ..schema.signature import Signature
 from .context import Context, InputRequiredResult
-from .threads import SLOW_JOB, Job
+from .threads import SERVER_BUSY, SLOW_JOB, Job
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,6 +28,8 @@ class Handler(Job):
         super().__init__(signature.function)
         self.engine = engine
         self.visible = visible
+        if visible:
+            engine.guard_requests()
         self.scopes: tuple[str, ...] = ()
         self.mirrored: dict[str, tuple[str, ...]] = {}  # Mcp-Param-* headers
         self.bind: Callable[[dict[str, Any]], dict[str, Any]] = signature.bind
@@ -94,10 +98,14 @@ class Handler(Job):
             variables = call.variables
             value = self._invoke(call) if variables is None else variables.run(self._invoke, call)
             if hasattr(value, "__await__"):  # An async function behind a plain wrapper.
-                call.lane = self.engine.runtime.tasks
-                call.lane.occupy()
+                call.lane = lane = self.engine.runtime.tasks
+                if lane.active >= lane.limit + lane.backlog:
+                    raise MCPError(SERVER_BUSY, "The server is busy (max_queued); try again later")
+                lane.occupy()
                 return self.run_task(call, value)
         except BaseException as error:  # sys.exit() in a tool must not end the server.
+            if isinstance(error, SystemExit) and os.getpid() != self.engine.runtime.pid:
+                os._exit(error.code if isinstance(error.code, int) else 0)  # The tool's own fork.
             self.slow = time.perf_counter() - started > SLOW_JOB
             self._conclude(call, error)
             if isinstance(error, KeyboardInterrupt):

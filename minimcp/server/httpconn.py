@@ -39,7 +39,7 @@ class HTTPConnection:
         self._chunks: ChunkDecoder | None = None
         self._scanned = self._held = self._events = 0
         self._last = self._complete = self._lingering = self._closed = False
-        self._input, self._body, self._unsent = bytearray(), bytearray(), bytearray()
+        self._input, self._body, self.unsent = bytearray(), bytearray(), bytearray()
         self._lock = _thread.allocate_lock()
         self.deadline = time.monotonic() + service.request_timeout
         self._watch()
@@ -53,7 +53,7 @@ class HTTPConnection:
         """Reading goes on during a request, to notice a disconnect, but holds little."""
         full = self.exchange and len(self._input) > MAX_HEAD_SIZE
         events = (0 if full else selectors.EVENT_READ) | (
-            len(self._unsent) and selectors.EVENT_WRITE
+            len(self.unsent) and selectors.EVENT_WRITE
         )
         events = 0 if self._closed else events
         if events != self._events:
@@ -62,7 +62,7 @@ class HTTPConnection:
 
     def _check_deadline(self) -> None:
         service, left = self._service, self.deadline - time.monotonic()
-        if self.exchange and not self._unsent:
+        if self.exchange and not self.unsent:
             left = service.request_timeout  # The time is the handler's, not the client's.
         if left <= 0:
             self.close()
@@ -85,8 +85,8 @@ class HTTPConnection:
     def _on_events(self) -> None:
         try:
             with self._lock:
-                if self._unsent:
-                    self._send(self._unsent)
+                if self.unsent:
+                    self._send(self.unsent)
                     self._watch()
                 data = self._sock.recv(65536) if self._events & selectors.EVENT_READ else None
         except OSError as error:
@@ -127,7 +127,7 @@ class HTTPConnection:
             self._served, self._head = head, None
             self.exchange = exchange = Exchange(service.endpoint, head.headers, self._output)
             exchange.data, exchange.reader, exchange.query = body, service.reader, head.query
-            service.endpoint.serve(exchange, head.method, head.path)  # last: see Reader
+            service.endpoint.serve(exchange, head.method, head.path, head)  # last: see Reader
         elif begins:
             self.deadline = time.monotonic() + service.request_timeout
 
@@ -184,12 +184,14 @@ class HTTPConnection:
                 head += b"Content-Length: %d\r\n" % len(body)
             body = b"".join((head, b"\r\n", b"" if request.method == "HEAD" else body))
         with self._lock:
-            if self._closed or len(self._unsent) > service.endpoint.max_body:
+            if self._closed or len(self.unsent) > service.endpoint.max_body:
                 service.post(self.close)
                 return False
             self._complete = not more
-            if self._unsent:
-                self._unsent += body
+            if self.unsent:
+                if len(self.unsent) >> 20 != len(self.unsent) + len(body) >> 20:  # each MiB
+                    service.post(service.shed)
+                self.unsent += body
             else:
                 self._send(body)
         return True
@@ -203,14 +205,15 @@ class HTTPConnection:
             sent = 0
             if not _would_block(error):
                 service.post(self.close)
-        if sent or not self._unsent:
+        if sent or not self.unsent:
             self.deadline = time.monotonic() + service.request_timeout
-        if data is self._unsent:
-            del self._unsent[:sent]
+        if data is self.unsent:
+            del self.unsent[:sent]
         elif sent < len(data):
-            self._unsent += memoryview(data)[sent:]
+            self.unsent += memoryview(data)[sent:]
             service.post(self._watch)
-        if self._complete and not self._unsent:
+            service.post(service.shed)
+        if self._complete and not self.unsent:
             self._complete = False
             if self._last:
                 # Closing with input unread would reset the connection and lose the response (9.6).

@@ -94,6 +94,9 @@ class HTTPService(Service):
     def post(self, function: Callable[[], object]) -> None:
         """Have the reader call a function. It alone touches the selector, and closes sockets."""
         self._posted.append(function)
+        self._ring()
+
+    def _ring(self) -> None:
         try:
             self._ringer.send(b"!")
         except OSError:
@@ -108,7 +111,7 @@ class HTTPService(Service):
         if self._posted:
             function = self._posted.pop(0)
             if self._posted:
-                self._ringer.send(b"!")
+                self._ring()
             function()
 
     def _listen(self) -> None:
@@ -144,6 +147,15 @@ class HTTPService(Service):
         if idle:
             min(idle, key=lambda connection: connection.deadline).close()
         return bool(idle)
+
+    def shed(self) -> None:
+        """Bound the unsent output of all clients together, dropping those stalled the longest."""
+        behind = sorted((c for c in self.connections if c.unsent), key=lambda c: -c.deadline)
+        total = 0
+        for connection in behind:
+            if total > 8 * self.endpoint.max_body:
+                connection.close()
+            total += len(connection.unsent)
 
     def quiesce(self) -> None:
         def stop_listening() -> None:

@@ -27,6 +27,7 @@ class RequestHead:
             raise ValueError("the request line has an illegal character")
         self.path, _, self.query = target.partition("?")
         self.headers = headers
+        self.route: Any = None  # set by the endpoint
         self.old = version == "HTTP/1.0"
         self.last = self.old or "close" in headers.get("connection", "").lower()
         self.length = body_length(headers) or 0

@@ -46,7 +46,12 @@ class HandlerLoop:
         loop = self.loop
         if self._pipe:
             loop.add_reader(self._pipe[0], self._call_due)
-        loop.run_forever()
+        while True:
+            try:
+                loop.run_forever()
+                break
+            except (SystemExit, KeyboardInterrupt):
+                pass  # A task raised it, and whoever awaits that task gets it too.
         if tasks := asyncio.all_tasks(loop):
             for task in tasks:
                 task.cancel()

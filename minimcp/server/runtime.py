@@ -55,6 +55,7 @@ class Runtime:
         self.max_queued = max_queued
         self.state: Any = None  # what the lifespan yielded
         self.cancelled_a_task = False
+        self.pid = 0  # of the process that serves
         self.reset()
 
     def reset(self) -> None:
@@ -129,7 +130,7 @@ class Runtime:
             if not _process_hooks:
                 _watch_process()
             if self.users == 0:
-                self.pumper = _thread.get_ident()
+                self.pumper, self.pid = _thread.get_ident(), os.getpid()
                 if self.serial and not pumped:
                     self.pumper = None
                     self.workers.spawn(self._pump_until_closed, self._inbox)

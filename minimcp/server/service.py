@@ -58,10 +58,7 @@ class Service:
     def ask_to_stop(self) -> None:
         """Returns at once. It takes no lock that others hold, so a signal handler may call it."""
         if self._stopping.acquire(blocking=False):
-            try:
-                _thread.start_new_thread(self._drain, ())
-            except RuntimeError:
-                self._drained.release()
+            _apart(self._drain)
 
     def wait(self) -> None:
         """Block until the transport has ended, running serial handlers if they are ours."""
@@ -91,8 +88,18 @@ class Service:
         bytes(8 * 1024 * 1024)
         ours = threading.current_thread() is threading.main_thread()
         ours = ours and _signal.getsignal(_signal.SIGTERM) == _signal.SIG_DFL
+
+        def on_signal(*details: object) -> None:
+            self.ask_to_stop()
+
+        def restore() -> None:
+            if _signal.getsignal(_signal.SIGTERM) is on_signal:
+                _signal.signal(_signal.SIGTERM, _signal.SIG_DFL)
+
         if ours:
-            _signal.signal(_signal.SIGTERM, lambda *_: self.ask_to_stop())
+            _signal.signal(_signal.SIGTERM, on_signal)
+            if sys.platform != "win32":  # A tool's forked worker must die of it as usual.
+                os.register_at_fork(after_in_child=restore)
         try:
             self.begin()
             self.wait()
@@ -100,8 +107,7 @@ class Service:
             self.shutdown_timeout = 0
             self.stop() if hasattr(self, "reader") else None
         finally:
-            if ours:
-                _signal.signal(_signal.SIGTERM, _signal.SIG_DFL)
+            restore()
         # A cancelled task may have left a thread of a pool behind, and Python joins those.
         pooled = [t for t in threading.enumerate() if t.name.startswith(_POOL_THREADS)]
         for thread in pooled if self.engine.runtime.cancelled_a_task else ():
@@ -115,16 +121,14 @@ class Service:
         try:
             self.quiesce()
             # Sending can block for good, so each round of it has a thread of its own.
-            runtime.workers.spawn(self._end_waits)
+            _apart(self._end_waits)
             self._linger(self.unanswered, lambda: self.shutdown_timeout)
-            runtime.workers.spawn(self._cancel_calls)
+            _apart(self._cancel_calls)
             # Handlers that are running now belong to another transport, if there is one.
             busy = runtime.busy if runtime.users == 1 else int
             self._linger(lambda: self.unanswered() + busy(), lambda: 0.5)
             self.stuck = bool(runtime.busy())
             self.finish()
-        except RuntimeError:
-            pass  # With no thread to be had, all that is left is to end.
         finally:
             self._drained.release()
             runtime.post(int)  # wakes the pump
@@ -177,6 +181,14 @@ class Service:
 
     def release(self) -> None:
         """Give back the descriptors."""
+
+
+def _apart(function: Callable[[], object]) -> None:
+    """Call it on a new thread, or here if there is none to be had."""
+    try:
+        _thread.start_new_thread(function, ())
+    except RuntimeError:
+        function()
 
 
 def _leave_process() -> None:

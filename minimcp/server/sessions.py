@@ -11,7 +11,7 @@ import os
 import time
 
 from ..core.jsonrpc import METHOD_NOT_FOUND, MCPError
-from ..core.lifecycle import REVISIONS
+from ..core.lifecycle import REVISIONS, revision_named
 from ..wire.codec import dumps
 from .call import LiveSession
 from .exchange import Refusal
@@ -31,7 +31,7 @@ _KEPT_OF_A_CLIENT = 2048  # characters of JSON
 class WebSession(LiveSession):
     id = ""
     caller: Any = None
-    last_used = 0.0
+    expiry = 0.0
     stream: Exchange | None = None
     bound_to_stream = False  # as in the transport of 2024-11-05
 
@@ -64,33 +64,30 @@ class Sessions:
         _shrink(session)
         revision = session.revision.name if session.revision else "sse"
         session.id = f"{revision}.{self._process()}.{os.urandom(16).hex()}"
-        session.caller, session.last_used = exchange.caller, time.monotonic()
+        session.caller, now = exchange.caller, time.monotonic()
         exchange.extra += (("Mcp-Session-Id", session.id),)
         with self._lock:
             for _ in range(len(self._live)):
                 oldest = next(iter(self._live.values()))
-                if len(self._live) < self._limit and not self._expired(oldest):
+                if len(self._live) < self._limit and now <= oldest.expiry:
                     break
-                self._touch(oldest) if oldest.stream or oldest.running else self.end(oldest)
+                self._touch(oldest, now) if oldest.stream or oldest.running else self.end(oldest)
             if len(self._live) >= self._limit:  # Every one is in use.
                 self.end(next(iter(self._live.values())))
-            self._live[session.id] = session
+            self._touch(session, now)
 
-    def _expired(self, session: WebSession) -> bool:
-        return time.monotonic() > session.last_used + self._idle_timeout
-
-    def _touch(self, session: WebSession) -> None:
-        session.last_used = time.monotonic()
-        self._live[session.id] = self._live.pop(session.id)
+    def _touch(self, session: WebSession, now: float) -> None:
+        session.expiry = now + self._idle_timeout
+        self._live[session.id] = self._live.pop(session.id, session)
 
     def join(self, exchange: Exchange, id: str | None) -> None:
         """Give a legacy exchange its session, or a stand-in that holds only the revision."""
         with self._lock:
-            session = self._live.get(id or "")
-            if session and self._expired(session) and not (session.stream or session.running):
+            session, now = self._live.get(id or ""), time.monotonic()
+            if session and now > session.expiry and not (session.stream or session.running):
                 self.end(session)
             elif session and session.caller == exchange.caller:
-                self._touch(session)
+                self._touch(session, now)
                 exchange.session, exchange.running = session, session.running
                 return
         version = exchange.headers.get("mcp-protocol-version", _UNSTATED_REVISION)
@@ -103,7 +100,7 @@ class Sessions:
             revision = REVISIONS.get(version)
             if revision is None or revision.modern or rest.startswith(self._process() + "."):
                 raise exchange.session.unavailable
-        exchange.session.revision = REVISIONS[version]
+        exchange.session.revision = revision_named(version)
 
     def attach(self, exchange: Exchange) -> None:
         """Make this the session's one stream for what belongs to no request."""
@@ -120,7 +117,8 @@ class Sessions:
         session = exchange.session
         with self._lock:
             if session.stream is exchange:
-                session.stream, session.last_used = None, time.monotonic()
+                session.stream = None
+                self._touch(session, time.monotonic())
                 self._engine.subscriptions.attach(session, None)
                 if session.bound_to_stream:
                     self.end(session)
@@ -141,12 +139,19 @@ class Sessions:
             self.end(session)
 
 
+def _is_long(value: Any) -> bool:
+    try:
+        return len(dumps(value)) > _KEPT_OF_A_CLIENT
+    except RecursionError:
+        return True
+
+
 def _shrink(session: WebSession) -> None:
     """Thousands are kept, so of a long introduction only what we use is."""
-    if len(dumps(session.client_info)) > _KEPT_OF_A_CLIENT:
-        info = session.client_info
-        session.client_info = {key: str(info.get(key, ""))[:200] for key in ("name", "version")}
-    if len(dumps(session.capabilities)) > _KEPT_OF_A_CLIENT:
+    if _is_long(session.client_info):
+        kept = [(key, session.client_info.get(key)) for key in ("name", "version")]
+        session.client_info = {key: text[:200] for key, text in kept if isinstance(text, str)}
+    if _is_long(session.capabilities):
         session.capabilities = {
             name: {part: {} for part in ("form", "url", "tools") if part in parts}
             for name, parts in session.capabilities.items()

@@ -113,10 +113,11 @@ class StdioService(Service):
                     while written < len(data):
                         written += os.write(self._output, memoryview(data)[written:])
                 except OSError:  # The client is gone.
-                    self.shutdown_timeout = 0
-                    self.ask_to_stop()
+                    self.shutdown_timeout, self._closed = 0, True
                 replies.clear()
             self._finished += count
+        if self._closed:
+            self.ask_to_stop()
 
     def quiesce(self) -> None:
         self._closed = True

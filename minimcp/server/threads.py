@@ -71,20 +71,16 @@ class Workers:
 
 
 class Job:
-    """Users' code, which may block. It may return a function to call once it has its place back.
-
-    A job counts as slow until it has been seen to be quick.
-    """
+    """Users' code, which may block. It counts as slow until it has been seen to be quick."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
         self.slow = True
 
-    def run(self, call: Any) -> Callable[[], object] | None:
+    def run(self, call: Any) -> None:
         started = time.perf_counter()
-        then: Callable[[], object] | None = self.function(call)
+        self.function(call)
         self.slow = time.perf_counter() - started > SLOW_JOB
-        return then
 
 
 class Lane:
@@ -102,8 +98,8 @@ class Lane:
     def run(self, job: Job, call: Any, reader: Reader | None) -> None:
         """Run a quick job here if this thread is the reader, and any other job elsewhere."""
         if reader and not job.slow and self.active < self.limit:
-            if reader.owner == _thread.get_ident():
-                return reader.run(self, job, call)
+            if reader.owner == (thread := _thread.get_ident()):
+                return reader.run((thread, self, job), call)
         with self._lock:
             if self.active < self.limit:
                 self.active += 1
@@ -125,11 +121,9 @@ class Lane:
 
     def _work(self, job: Job, call: Call) -> None:
         try:
-            then = job.run(call)
+            job.run(call)
         finally:
             self.release()
-        if then:
-            then()
 
     def occupy(self) -> None:
         """Count a job that is running already."""
@@ -162,7 +156,9 @@ class Reader:
         self.owner: int | None = None
         self._workers = workers
         self._step = step  # returns False at the end
-        self._busy: dict[Any, tuple[Lane, Job]] = {}  # Whoever pops the job decides its fate.
+        # The jobs under way, the innermost last. Whoever removes one decides its fate.
+        self._busy: list[tuple[int, Lane, Job]] = []
+        self._taken: set[tuple[int, Lane, Job]] = set()  # those that now have a place in a lane
         self._jobs = 0
         self._watching = False
         self._alarm: Any = _queue.SimpleQueue()
@@ -181,25 +177,27 @@ class Reader:
             try:
                 if not self._step():
                     self.owner = None
-            except Exception as error:  # One message's trouble must not end the reading.
+            except BaseException as error:  # One message's trouble must not end the reading.
                 log_exception(error)
 
-    def run(self, lane: Lane, job: Job, call: Any) -> None:
+    def run(self, entry: tuple[int, Lane, Job], call: Any) -> None:
         self._jobs += 1
-        self._busy[call] = lane, job
+        self._busy.append(entry)
         if not self._watching:
             self._watching = True
             self._alarm.put(True)
         try:
-            then = job.run(call)
+            entry[2].run(call)
         finally:
-            if self._busy.pop(call, None) is None:
+            try:
+                self._busy.remove(entry)
+            except ValueError:
                 with self._takeover:  # Wait until it is settled: it may yet fail.
-                    taken_over = self._busy.pop(call, None) is None
-                if taken_over:
-                    lane.release()
-        if then:
-            then()
+                    if entry in self._busy:
+                        self._busy.remove(entry)
+                    elif entry in self._taken:
+                        self._taken.remove(entry)
+                        entry[1].release()
 
     def _stand_by(self) -> None:
         while self._alarm.get():
@@ -213,16 +211,19 @@ class Reader:
     def _take_over(self) -> None:
         with self._takeover:
             try:
-                call, (lane, job) = self._busy.popitem()
-            except KeyError:
+                thread, lane, job = entry = self._busy.pop()
+            except IndexError:
                 return
-            job.slow = True
-            owner, self.owner = self.owner, None
+            if thread != self.owner:
+                return  # It surrounds a job for which that thread has lost the reading already.
+            job.slow, self.owner = True, None
             lane.occupy()
             try:
                 self._workers.spawn(self._read)
+                self._taken.add(entry)
             except RuntimeError:  # With no thread to be had, the owner stays.
-                self.owner, self._busy[call] = owner, (lane, job)
+                self.owner = thread
+                self._busy.append(entry)
                 lane.release()
 
 

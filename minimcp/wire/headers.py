@@ -35,7 +35,7 @@ def header_matches(header: str | None, value: Any) -> bool:
     """Whether a header mirrors this value of the body. Null is mirrored by no header."""
     if header is None or value is None:
         return header is value
-    if not header.isascii():
+    if not header.isascii() or isinstance(value, (list, dict)):
         return False
     try:
         if header.startswith("=?base64?") and header.endswith("?="):
