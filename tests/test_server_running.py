@@ -115,6 +115,15 @@ def test_serial_handlers_get_one_thread_where_nobody_pumps():
         assert text_of(client.call("query")) == "7"
 
 
+def test_a_serial_server_still_serves_clients_after_handle():
+    server = MCPServer(serial=True)
+    server.add_tool(lambda: "ran", "run")
+    assert text_of(handle(server, "run")["result"]) == "ran"
+    with DirectClient(server) as client:
+        assert text_of(client.call("run")) == "ran"
+    server.close()
+
+
 def test_threads_are_capped_and_the_queue_is_bounded():
     server, gate, running = MCPServer(max_threads=3, max_queued=2), threading.Event(), []
     server.add_tool(lambda: (running.append(1), gate.wait(20))[1], "wait")

@@ -1,7 +1,8 @@
-"""The event loop that a server's async handlers share, on a thread of its own."""
+"""The event loop that a server's async handlers share, and an async lifespan on it."""
 
 from __future__ import annotations
 
+import _queue
 import asyncio
 import os
 import sys
@@ -12,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable
 
-    from .threads import Workers
+    from .threads import Lane, Workers
 
 
 class HandlerLoop:
@@ -62,3 +63,38 @@ class HandlerLoop:
         """Only now can no thread be about to write to it."""
         for descriptor in self._pipe:
             close(descriptor)
+
+
+def enter_on_loop(manager: Any, loop: Any, handlers: Lane) -> tuple[Any, Callable[[], None]]:
+    """Enter an async context manager from another thread. Returns its value, and how to exit.
+
+    One task does both, as task groups and cancel scopes need.
+    """
+    outcomes: Any = _queue.SimpleQueue()
+    ending = loop.create_future()
+
+    async def hold() -> None:
+        try:
+            async with manager as value:
+                outcomes.put((value, None))
+                await ending
+            outcomes.put((None, None))
+        except BaseException as error:
+            outcomes.put((None, None if isinstance(error, asyncio.CancelledError) else error))
+
+    def outcome(timeout: float | None = None) -> Any:
+        value, error = outcomes.get(timeout=timeout)
+        if error is not None:
+            raise error
+        return value
+
+    def leave() -> None:
+        if loop.is_running():  # A host's loop may have ended before us.
+            loop.call_soon_threadsafe(lambda: ending.done() or ending.set_result(None))
+            try:  # A handler that is still running may be blocking the loop for good.
+                outcome(2 if handlers.active else None)
+            except _queue.Empty:
+                pass
+
+    asyncio.run_coroutine_threadsafe(hold(), loop)
+    return outcome(), leave

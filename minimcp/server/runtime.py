@@ -60,7 +60,6 @@ class Runtime:
 
     def reset(self) -> None:
         self.held = False
-        self.pumper: int | None = None  # the thread that runs serial handlers
         self.users = 0
         self._exit_lifespan: Callable[[], object] | None = None
         self._lock = _thread.allocate_lock()
@@ -69,6 +68,8 @@ class Runtime:
 
     def _renew_threads(self) -> None:
         self._loop: HandlerLoop | None = None
+        self.pumper: int | None = None  # the host's thread that runs serial handlers
+        self._stand_in = self._entered_apart = False
         self._inbox: Any = _queue.SimpleQueue()
         self.workers = Workers()
         self.timers = Timers(self.workers)
@@ -91,7 +92,7 @@ class Runtime:
     def pump(self, timeout: float | None) -> int:
         """Wait for something to be posted, then run a few. Returns how many."""
         ran = 0
-        while ran < 32:
+        while ran < 32 and not self._stand_in:
             try:
                 function, arguments = self._inbox.get(ran == 0, timeout)
             except _queue.Empty:
@@ -118,22 +119,28 @@ class Runtime:
 
         return asyncio.run_coroutine_threadsafe(wait(), loop or self.handler_loop().loop).result()
 
-    def open(self, loop: Any = None, pumped: bool = False, hold: bool = False) -> None:
+    def open(
+        self, loop: Any = None, *, pumps: bool = False, here: bool = False, hold: bool = False
+    ) -> None:
         """Count one user, and enter the lifespan for the first.
 
-        `pumped` says that this thread will run the serial handlers. `hold` is for users that
-        never say when they are done: they count once, until `let_go`.
+        A user either `pumps` the serial handlers on this thread, runs its own calls `here`, or
+        needs a thread to stand in. `hold` is for users that never say when they are done: they
+        count once, until `let_go`.
         """
         with self._lock:
             if hold and self.held:
                 return
             if not _process_hooks:
                 _watch_process()
-            if self.users == 0:
-                self.pumper, self.pid = _thread.get_ident(), os.getpid()
-                if self.serial and not pumped:
-                    self.pumper = None
+            if self.serial and not (here or self.pumper or self._stand_in):
+                if pumps:
+                    self.pumper = _thread.get_ident()
+                else:
                     self.workers.spawn(self._pump_until_closed, self._inbox)
+                    self._stand_in = True
+            if self.users == 0:
+                self.pid, self._entered_apart = os.getpid(), self._stand_in
                 try:
                     self._on_pumper(lambda: self._enter_lifespan(loop))
                 except BaseException:
@@ -162,7 +169,7 @@ class Runtime:
                 self._stop_threads()
 
     def _stop_threads(self) -> None:
-        if self.pumper is None:
+        if self._stand_in:
             self._inbox.put((None, ()))
         if self._loop is not None:
             self._loop.call_soon(self._loop.loop.stop)
@@ -177,7 +184,7 @@ class Runtime:
 
     def _on_pumper(self, function: Callable[[], object]) -> None:
         """A serial server's lifespan shares its handlers' thread, as sqlite3 and COM need."""
-        if self.pumper is not None:
+        if not self._entered_apart:
             function()
             return
         outcome: Any = _queue.SimpleQueue()
@@ -190,51 +197,20 @@ class Runtime:
                 outcome.put(error)
 
         self.post(run)
-        _raise_if_error(outcome.get())
+        if (error := outcome.get()) is not None:
+            raise error
 
     def _enter_lifespan(self, loop: Any) -> None:
         if self.lifespan is None:
             return
         manager = self.lifespan()
         if hasattr(manager, "__aenter__"):
-            self._enter_async(manager, loop or self.handler_loop().loop)
+            from .loop import enter_on_loop
+
+            loop = loop or self.handler_loop().loop
+            self.state, self._exit_lifespan = enter_on_loop(manager, loop, self.tasks)
         elif hasattr(manager, "__enter__"):
             self.state = manager.__enter__()
             self._exit_lifespan = lambda: manager.__exit__(None, None, None)
         else:
             raise TypeError("lifespan must return a context manager: use contextlib's decorators")
-
-    def _enter_async(self, manager: Any, loop: Any) -> None:
-        """One task both enters and exits it, as task groups and cancel scopes need."""
-        import asyncio
-
-        outcomes: Any = _queue.SimpleQueue()
-        ending = loop.create_future()
-
-        async def hold() -> None:
-            try:
-                async with manager as self.state:
-                    outcomes.put(None)
-                    await ending
-                outcomes.put(None)
-            except BaseException as error:
-                outcomes.put(None if isinstance(error, asyncio.CancelledError) else error)
-
-        def leave() -> None:
-            if not loop.is_running():
-                return  # The host's loop has ended before us.
-            loop.call_soon_threadsafe(lambda: ending.done() or ending.set_result(None))
-            try:
-                # A handler that is still running may be blocking the loop for good.
-                _raise_if_error(outcomes.get(timeout=2 if self.tasks.active else None))
-            except _queue.Empty:
-                pass
-
-        asyncio.run_coroutine_threadsafe(hold(), loop)
-        _raise_if_error(outcomes.get())
-        self._exit_lifespan = leave
-
-
-def _raise_if_error(outcome: BaseException | None) -> None:
-    if outcome is not None:
-        raise outcome

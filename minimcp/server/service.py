@@ -36,7 +36,7 @@ class Service:
     def begin(self) -> None:
         runtime = self.engine.runtime
         try:
-            runtime.open(pumped=True)
+            runtime.open(pumps=True)
         except BaseException:
             self.release()
             raise
@@ -65,7 +65,7 @@ class Service:
         runtime = self.engine.runtime
         # On Windows, Ctrl-C does not interrupt a wait that has no time-out.
         timeout = 0.5 if sys.platform == "win32" else None
-        while self._drained.locked() and runtime.serial and runtime.pumper == _thread.get_ident():
+        while self._drained.locked() and runtime.pumper == _thread.get_ident():
             runtime.pump(timeout)
         while not self._drained.acquire(timeout=timeout or -1):
             pass
