@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 NODE_PATH_FIRST := PATH="$(CURDIR)/.peers/node/bin:$$PATH"
 
-.PHONY: bench bench-check bench-peers demo test lint peers conformance
+.PHONY: fuzz soak bench bench-check bench-peers demo test lint peers conformance
 
 demo:
 	@$(PYTHON) -m examples.demo
@@ -21,6 +21,16 @@ peers: .venv/dev.done .peers/sdk1/done .peers/sdk2/done .peers/zeromcp/done .pee
 
 conformance: .venv/test.done .peers/npm/done
 	$(NODE_PATH_FIRST) $(BIN)/python spec/conformance.py
+
+FUZZ_SECONDS ?= 120
+
+fuzz: .venv/fuzz.done
+	for target in http sse jsonrpc uri_template; do \
+		$(BIN)/python tests/fuzz/run.py $$target $(FUZZ_SECONDS) || exit 1; \
+	done
+
+soak:
+	$(PYTHON) tests/soak.py
 
 bench: bench-peers
 	$(BIN)/python -m bench
