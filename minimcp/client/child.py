@@ -38,7 +38,7 @@ def batch_command_line(argv: list[str]) -> str:
     return f'"{shell}" /e:ON /v:OFF /d /c "{" ".join(words)}"'
 
 
-def launch_child(command: Any, env: Any, cwd: Any) -> Any:
+def launch_child(command: Any, env: Any, cwd: Any, pipes: list[int]) -> Any:
     variables = {name: os.environ[name] for name in INHERITED_VARIABLES if name in os.environ}
     variables.update(env or {})
     argv: Any = [os.fspath(word) for word in command]
@@ -50,10 +50,9 @@ def launch_child(command: Any, env: Any, cwd: Any) -> Any:
             argv = batch_command_line(argv)
     return subprocess.Popen(
         argv,
-        bufsize=0,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
+        stdin=pipes[0],
+        stdout=pipes[1],
+        stderr=pipes[2],
         env=variables,
         cwd=cwd,
         start_new_session=True,  # its own group, so that what it starts can be ended with it

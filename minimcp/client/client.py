@@ -43,17 +43,20 @@ class ToolRules:
 
     def __init__(self, tool: dict[str, Any], mirror: bool) -> None:
         self.mirrored = mirrored_parameters(tool.get("inputSchema")) if mirror else {}
-        self.listed, self.schema = bool(tool), tool.get("outputSchema")
-        self.check: Callable[[Any], list[str]] | None = None
+        self.name, self.schema = tool.get("name"), tool.get("outputSchema")
+        self._check: Callable[[Any], list[str]] | None = None
 
-    def headers(self, name: str, arguments: Any) -> str:
-        """Also compiles the check, so that a schema that we cannot enforce runs no tool."""
-        if self.check is None and self.schema is not None:
+    def check(self) -> Callable[[Any], list[str]] | None:
+        """Compiled on first use, since most of a server's tools are never called."""
+        if self._check is None and self.schema is not None:
             try:
-                self.check = compile_schema(self.schema)
+                self._check = compile_schema(self.schema)
             except ValueError as error:
-                message = f"The outputSchema of {name} cannot be enforced: {error}"
+                message = f"The outputSchema of {self.name} cannot be enforced: {error}"
                 raise MCPError(BAD_REPLY, message) from None
+        return self._check
+
+    def headers(self, arguments: Any) -> str:
         lines = ""
         for header, path in self.mirrored.items():
             if (value := value_at(arguments, path)) is not None:
@@ -61,11 +64,11 @@ class ToolRules:
         return lines
 
     def problems(self, result: dict[str, Any]) -> list[str]:
-        if self.check is None or result.get("isError"):
+        if not (check := self.check()) or result.get("isError"):
             return []
         if "structuredContent" not in result:
             return ["it has no structuredContent"]
-        return self.check(result["structuredContent"])
+        return check(result["structuredContent"])
 
 
 class _ClientBase(ClientSession):
@@ -165,23 +168,21 @@ class AsyncClient(_ClientBase):
         if self._link is None or self._link.gone:  # A new server may have other tools.
             self._tools = {}
         rules = self._tools.get(name) or await self._rules_for(name, timeout)
-        for last_try in (False, True):
-            headers = rules.headers(name, arguments)
-            try:
-                result = await self._request("tools/call", params, timeout, on_progress, headers)
-                break
-            except MCPError as error:  # streamable-http, "Client Behavior"
-                if last_try or error.code != HEADER_MISMATCH or not self._is_url:
-                    raise
-                rules = await self._rules_for(name, timeout)
-                if rules.headers(name, arguments) == headers:
-                    raise
+        rules.check()  # A schema that we cannot enforce must run no tool.
+        headers = rules.headers(arguments)
+        try:
+            result = await self._request("tools/call", params, timeout, on_progress, headers)
+        except MCPError as error:  # streamable-http, "Client Behavior"
+            if error.code != HEADER_MISMATCH or not self._is_url:
+                raise
+            rules = await self._rules_for(name, timeout)
+            if (fresh := rules.headers(arguments)) == headers:
+                raise
+            rules.check()
+            result = await self._request("tools/call", params, timeout, on_progress, fresh)
         if problems := rules.problems(result):
-            fresh = await self._rules_for(name, timeout)  # Its schema may have changed.
-            if fresh.schema != rules.schema and fresh.listed:
-                fresh.headers(name, arguments)
-                problems = fresh.problems(result)
-            if problems:
+            rules = await self._rules_for(name, timeout)  # Its schema may have changed.
+            if rules.name is None or rules.problems(result):
                 message = f"The result of {name} breaks its outputSchema: {'; '.join(problems)}"
                 raise MCPError(BAD_REPLY, message, result)
         return as_record(ToolResult, result)

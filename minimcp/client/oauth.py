@@ -55,11 +55,8 @@ class OAuth:
         self._client_id, self._client_secret, self._issuer = client_id, client_secret, issuer
         self._metadata_url, self._name = client_metadata_url, client_name
         self._grant, self._scope, self._interactive = grant, scope, interactive
-        self._redirect_uri, self._show, self._receive = (
-            redirect_uri,
-            redirect_handler,
-            callback_handler,
-        )
+        self._redirect_uri = redirect_uri
+        self._show, self._receive = redirect_handler, callback_handler
         self._timeout, self._ssl_context = timeout, ssl_context
         self._locks: dict[str, threading.Lock] = {}
         self._failures: dict[str, MCPError] = {}
@@ -103,14 +100,9 @@ class OAuth:
         server = AuthorizationServer(
             url, challenge.get("resource_metadata"), self._issuer, self._ssl_context
         )
-        if (
-            self._client_id
-            and not self._issuer
-            and login.get("issuer", server.issuer) != server.issuer
-        ):
-            raise oauth_error(
-                f"client_id is for {login['issuer']}, but the server now names {server.issuer}"
-            )
+        former = login.get("issuer", server.issuer)
+        if self._client_id and not self._issuer and former != server.issuer:
+            raise oauth_error(f"client_id is for {former}, but the server names {server.issuer}")
         if (login.get("issuer"), login.get("resource")) != (server.issuer, server.resource):
             login = {}
         if login.get("refresh_token") and not step_up and not attempt:
@@ -247,11 +239,8 @@ class OAuth:
             problem = f"{endpoint} gave no token: {_refusal_text(reply, status)}"
             raise oauth_error(problem, basic, secret, *hidden)
         token, kind = reply["access_token"], str(reply.get("token_type", "bearer"))
-        if (
-            not isinstance(token, str)
-            or not re.fullmatch("[!-~]+", token)
-            or kind.lower() != "bearer"
-        ):
+        is_plain = isinstance(token, str) and re.fullmatch("[!-~]+", token)
+        if not is_plain or kind.lower() != "bearer":
             raise oauth_error(f"{endpoint} gave something other than a bearer token")
         return {name: reply[name] for name in ("access_token", "refresh_token") if reply.get(name)}
 

@@ -8,6 +8,7 @@ and sleeps in its read until the server says something.
 from __future__ import annotations
 
 import collections
+import io
 import os
 import sys
 import threading
@@ -33,7 +34,6 @@ class ChildLink(Link):
     ended = False  # Its output has.
     turns = 0  # grows while callers keep coming
     writing = False  # A thread is working through the backlog.
-    stop = stop_signal = -1
 
     def __init__(self, client: ClientSession, command: Any, env: Any, cwd: Any) -> None:
         super().__init__(client)
@@ -44,15 +44,21 @@ class ChildLink(Link):
         self.backlog: collections.deque[tuple[Any, ClientCall | None]] = collections.deque()
         self.exited = threading.Event()
         self.errors = b""
+        unwanted: list[int] = []
         try:
+            for _ in range(4):  # On 3.9, Popen leaks its own pipes when descriptors run out.
+                unwanted += os.pipe()
+            its_stdin, stdin, self.stdout, its_stdout, self.stderr, its_stderr = unwanted[:6]
             # Readable once the child is dead, even if a stray grandchild keeps the pipes open.
-            self.stop, self.stop_signal = os.pipe()
-            self.process = launch_child(command, env, cwd)
+            self.stop, self.stop_signal = unwanted[6:]
+            self.process = launch_child(command, env, cwd, [its_stdin, its_stdout, its_stderr])
+            unwanted = [its_stdin, its_stdout, its_stderr]
         except (OSError, ValueError, TypeError) as error:
-            for fd in {self.stop, self.stop_signal} - {-1}:
-                os.close(fd)
             raise MCPError(CONNECTION_FAILED, f"Cannot start {command[0]}: {error}") from error
-        self.stdin, self.stdout = self.process.stdin, self.process.stdout.fileno()
+        finally:
+            for fd in unwanted:
+                os.close(fd)
+        self.stdin = io.FileIO(stdin, "w")
         if sys.platform != "win32":
             os.set_blocking(self.stdin.fileno(), False)
         self.helpers = []
@@ -171,13 +177,12 @@ class ChildLink(Link):
         for thread in self.helpers:
             thread.join()
         with self.reading:
-            for pipe in (self.stdin, self.process.stdout, self.process.stderr):
-                pipe.close()
-            os.close(self.stop)
+            self.stdin.close()
+            for fd in (self.stdout, self.stderr, self.stop):
+                os.close(fd)
 
     def _keep_stderr(self) -> None:
-        fd = self.process.stderr.fileno()
-        while self._await(fd) and (chunk := os.read(fd, 65536)):
+        while self._await(self.stderr) and (chunk := os.read(self.stderr, 65536)):
             self.client._stderr = self.errors = (self.errors + chunk)[-STDERR_KEPT:]
 
     def _await_exit(self) -> None:
