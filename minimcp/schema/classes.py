@@ -143,12 +143,8 @@ def _declared_members(cls: Any) -> list[Member]:
     scope = Scope(cls)
     hints = annotations_of(next((base for base in cls.__mro__ if "_fields" in vars(base)), cls))
     optional = getattr(cls, "__optional_keys__", ())
-    return [
-        (
-            name,
-            scope.resolve(hints.get(name, object)),
-            scope,
-            UNSHOWN_DEFAULT if name in optional else NO_DEFAULT,
-        )
-        for name in getattr(cls, "_fields", hints)
-    ]
+    members = []
+    for name in getattr(cls, "_fields", hints):
+        default = UNSHOWN_DEFAULT if name in optional else NO_DEFAULT
+        members.append((name, scope.resolve(hints.get(name, object)), scope, default))
+    return members

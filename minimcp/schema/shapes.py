@@ -253,11 +253,8 @@ class ShapeBuilder:
 
         notes = Notes([text, *markers])
         factory = None
-        if (
-            default is NO_DEFAULT
-            and not self.output
-            and (notes.factory or notes.default is not ...)
-        ):
+        has_default = notes.factory or notes.default is not ...
+        if has_default and default is NO_DEFAULT and not self.output:
             default = UNSHOWN_DEFAULT if notes.default is ... else notes.default
             factory = notes.factory or (lambda: notes.default)
         if not self.typed:
