@@ -197,6 +197,9 @@ def test_schemas(hint, schema):
         (list[int], "[1, 2]", [1, 2]),
         (Point, '{"x": "1", "y": null}', Point(1)),
         (Union[int, str], "5", "5"),
+        (Optional[list[int]], "null", None),
+        (Optional[str], "null", "null"),
+        (Optional[Path], "null", Path("null")),
         (Union[int, float], 5.0, 5.0),
         (Union[float, int], 5, 5),
         (Union[list[int], list[str]], ["5"], ["5"]),
@@ -246,6 +249,7 @@ def test_converted(hint, value, expected):
     [
         (int, True, "expected an integer, got true"),
         (int, 5.5, "expected an integer, got 5.5"),
+        (int, "null", 'expected an integer, got "null"'),
         (int, "1_0", "an integer"),
         (int, "\ud800", "an integer"),
         (int, "\x9b2J\u202e", r'got "\\x9b2J\\u202e"'),
@@ -448,6 +452,11 @@ def test_results(hint, value, expected):
     written = loads(encode(dump(value)))
     assert same(written, expected)
     jsonschema.validate(written, schema, format_checker=jsonschema.FormatChecker())
+
+
+def test_a_bad_result_is_shown_as_it_was_returned():
+    with pytest.raises(Invalid, match="expected a finite number, got a value of type Decimal"):
+        output_shape(float)[1](Decimal(1))
 
 
 def cycle():

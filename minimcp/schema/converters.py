@@ -88,9 +88,13 @@ def other_form(value: Any, mode: Mode) -> Any:
 def retry_or_refuse(convert: Converter, value: Any, mode: Mode, expected: str) -> Any:
     """The last step of a converter that was given the wrong type."""
     other = other_form(value, mode)
-    if other is value:
-        raise Invalid(((), expected, value))
-    return convert(other, mode)
+    try:
+        if other is not value:
+            return convert(other, mode)
+    except Invalid as error:
+        if error.problems[0][:2] != ((), expected):
+            raise  # It has the right type, and something else is wrong.
+    raise Invalid(((), expected, value))
 
 
 def _convert_integer(value: Any, mode: Mode) -> Any:
@@ -260,8 +264,10 @@ def union_shape(options: list[Shape]) -> Shape:
     def convert(value: Any, mode: Mode) -> Any:
         if type(value) in plain:
             return value
-        if len(tried) == 1:
-            return tried[0].convert(value, mode)
+        may_be_null = type(value) is str and value == "null"
+        likely = options if may_be_null else order.get(type(value), tried)
+        if len(likely) == 1:
+            return likely[0].convert(value, mode)
         output, lenient, memo = mode
         # Without the memo, members that share a recursive part would each check it again.
         memo = {} if memo is None else memo
@@ -269,7 +275,7 @@ def union_shape(options: list[Shape]) -> Shape:
         if key not in memo:
             for repair in (False, True)[: 1 + lenient]:
                 errors: list[Sequence[Problem]] = []
-                for option in order.get(type(value), tried):
+                for option in likely:
                     try:
                         result = option.convert(value, (output, repair, memo))
                     except Invalid as error:
