@@ -11,8 +11,8 @@ from test_oauth import Handler, Mock, visit
 
 
 @pytest.fixture
-def protected(monkeypatch):
-    monkeypatch.setattr(Handler, "protocol_version", "HTTP/1.1")
+def protected():
+    assert Handler.protocol_version == "HTTP/1.0"  # `bench` must connect anew for each request.
     with Mock() as mock:
         yield mock
         mock.shutdown()

@@ -209,7 +209,7 @@ def test_with_nobody_present_a_login_fails_at_once(protected, monkeypatch):
     mock = protected["a"]
     mock.routes["/mcp?key=hidden"] = 401, {}, {}
     with Hub({"a": mock.url + "?key=hidden"}) as hub:
-        assert f"run `minimcp login {mock.url}`" in str(hub.errors["a"])
+        assert f"`minimcp login '{mock.url}?...'` and give the hub" in str(hub.errors["a"])
     assert len(mock.requests) == 1
     with Hub({"a": mock.url}, token="stale") as hub:
         assert "HTTP 401" in str(hub.errors["a"])

@@ -187,6 +187,8 @@ class RawSocket(RawPeer):
         while (end := data.find(b"\r\n\r\n")) < 0:
             data += self._read()
         head, parts = data[:end].lower(), [data[end + 4 :]]
+        kept = b"\nconnection: keep-alive" in head or not head.startswith(b"http/1.0")
+        closing = not kept or b"\nconnection: close" in head  # RFC 9112, 9.3
         if length := self.length(head):
             left = int(length[1]) - len(parts[0])
             while left > 0:
@@ -198,9 +200,9 @@ class RawSocket(RawPeer):
             while not decoder.done:
                 buffer += self._read()
                 parts.append(decoder.take(buffer))
-        elif b"\nconnection: close" in head:
+        elif closing:
             parts.extend(iter(lambda: self.socket.recv(65536), b""))
-        if b"\nconnection: close" in head:
+        if closing:
             self.close()
         if self.last_id == 1 and (found := re.search(rb"(?i)\nmcp-session-id: *(\S+)", data[:end])):
             self.headers["Mcp-Session-Id"] = found[1].decode()

@@ -78,8 +78,7 @@ def settings_of(args: Any, name: str, entry: Any) -> dict[str, Any]:
     if isinstance(target, str) and "authorization" not in map(str.lower, headers):
         from .login import StoredLogin, token_file
 
-        present = sys.stdin.isatty() and sys.stderr.isatty()
-        options["auth"] = StoredLogin(storage=token_file(), interactive=present)
+        options["auth"] = StoredLogin(storage=token_file())
     options.update(env=env, headers=headers, trace=Tracer(name) if args.trace else None)
     return {"target": target, "timeout": args.timeout, **options}
 

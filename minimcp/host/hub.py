@@ -189,9 +189,9 @@ def _hub_client(target: Any, shared: dict[str, Any]) -> Client:
     if isinstance(target, str) and callable(options.get("auth")):
         options["auth"] = options["auth"](target)
     elif isinstance(target, str) and not (has_token or options.get("auth")):
-        from .login import HubLogin
+        from .login import TerminalLogin
 
-        options["auth"] = HubLogin(ssl_context=options.get("ssl_context"))
+        options["auth"] = TerminalLogin(ssl_context=options.get("ssl_context"))
     return target if isinstance(target, Client) else Client(target, **options)
 
 
