@@ -97,14 +97,13 @@ def test_a_reply_may_come_byte_by_byte_and_half_of_one_is_an_error():
             client.call_tool("any")
 
 
-PEAK_MEGABYTES = """
-import json, resource, sys, time
-from minimcp import Client, MCPError
-with Client(json.loads(sys.argv[1]), on_change=lambda notice: time.sleep(0.2), timeout=5) as client:
-    try:
-        client.call_tool("any")
-    except MCPError:
-        pass
+PEAK_KILOBYTES = """
+import json, sys, threading
+from minimcp import Client
+over = threading.Event()
+with Client(json.loads(sys.argv[1]), on_change=lambda notice: over.wait()) as client:
+    client.call_tool("any")
+    over.set()
     print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0], flush=True)
 """
 
@@ -122,14 +121,14 @@ def test_a_flood_from_the_server_is_not_kept(message):
     server = scripted(f"""
         def on_call(id):
             data = {message}
-            for _ in range(300):
+            for _ in range(200):
                 out.write(data)
             out.write(b"\\n" + result(id, content=[]))
             out.flush()
             os._exit(0)
     """)
-    command = [sys.executable, "-c", PEAK_MEGABYTES, json.dumps(server)]
-    assert int(subprocess.run(command, capture_output=True, timeout=60).stdout) // 1024 < 200
+    command = [sys.executable, "-c", PEAK_KILOBYTES, json.dumps(server)]
+    assert int(subprocess.check_output(command, timeout=60)) < 160 * 1024
 
 
 def test_nesting_near_the_interpreter_s_limit_gives_a_result_or_an_mcp_error():

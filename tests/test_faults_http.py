@@ -8,6 +8,7 @@ import socket
 import struct
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from rawclient import (
@@ -113,6 +114,29 @@ def test_partial_bodies_are_capped_in_sum_and_the_room_comes_back():
         with dial(service) as (sock, file):
             sock.sendall(half + b" ")
             assert read_response(file)[0] == 400  # It was read, and is not JSON.
+
+
+def test_unsent_replies_are_capped_in_sum():
+    with serving(MCPServer(max_message_size=100_000), shutdown_timeout=0) as service:
+        with contextlib.ExitStack() as stack:
+            crowd = [stack.enter_context(dial(service)) for _ in range(3)]
+            for sock, file in crowd:
+                sock.sendall(call("big", size=8_000_000))
+                file.peek(1)
+            eventually(lambda: len(service.connections) <= 1)
+
+
+def test_that_cap_costs_clients_that_do_read_nothing():
+    def download(_):
+        with dial(service) as (sock, file):
+            sock.sendall(call("big", size=8_000_000))
+            file.peek(1)
+            all_began.wait(20)
+            return len(read_response(file)[1]) > 8_000_000
+
+    all_began = threading.Barrier(3)
+    with serving(MCPServer(max_message_size=100_000)) as service, ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(download, range(3))) == [True] * 3
 
 
 SHORT_OF_DESCRIPTORS = """

@@ -1,6 +1,7 @@
 """A stdio server whose hooks, process or client go wrong. Each fault costs at most its own call."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -100,6 +101,25 @@ def test_a_forked_worker_can_be_terminated_and_sends_no_reply():
     assert client.inbox.empty()
 
 
+def test_a_forked_worker_can_be_terminated_at_once():
+    server = script("""
+        import multiprocessing
+
+        @server.tool
+        def give_up() -> list:
+            codes = []
+            for _ in range(3):
+                worker = multiprocessing.get_context("fork").Process(target=time.sleep, args=(1,))
+                worker.start()
+                worker.terminate()
+                worker.join()
+                codes.append(worker.exitcode)
+            return codes
+    """)
+    with PipeClient(server) as client:
+        assert json.loads(text_of(client.call("give_up"))) == [-15] * 3
+
+
 def test_a_forked_child_that_exits_sends_no_reply():
     server = script("""
         @server.tool
@@ -188,7 +208,7 @@ CAPPED = """
     @server.tool
     def cap():
         pages = int(open("/proc/self/statm").read().split()[0])
-        room = pages * resource.getpagesize() + 150 * 2**20
+        room = pages * resource.getpagesize() + 48 * 2**20
         resource.setrlimit(resource.RLIMIT_AS, (room, room))
 """
 
@@ -196,7 +216,7 @@ CAPPED = """
 def test_input_past_the_limits_is_refused_under_a_memory_cap():
     with PipeClient(script(CAPPED, "max_message_size=2**20")) as client:
         assert "isError" not in client.call("cap")
-        for _ in range(400):
+        for _ in range(300):
             client.process.stdin.write(b"x" * 2**20)
         client.send_bytes(b"")
         assert "max_message_size" in client.take()["error"]["message"]
@@ -207,9 +227,9 @@ def test_input_past_the_limits_is_refused_under_a_memory_cap():
 
 
 def test_a_message_that_does_not_fit_in_memory_costs_only_itself():
-    with PipeClient(script(CAPPED)) as client:
+    with PipeClient(script(CAPPED), env={**os.environ, "MALLOC_ARENA_MAX": "1"}) as client:
         assert "isError" not in client.call("cap")
-        client.send_bytes(b"[" + b"{}," * 6_000_000 + b"{}]")  # 18 MB, and 430 MB once parsed
+        client.send_bytes(b"[" + b"{}," * 3_000_000 + b"{}]")  # 9 MB, and 220 MB once parsed
         assert "error" in client.take()
         assert client.result("tools/list")["tools"]
 

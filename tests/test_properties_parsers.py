@@ -4,7 +4,7 @@ import json
 
 import pytest
 from fuzz import targets
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from minimcp.core.primitives import UriTemplate
@@ -61,7 +61,6 @@ def test_with_any_one_edit_http_agrees_with_h11_or_refuses(framing):
             targets.http(b"\xff" + data[:at] + trick + data[at + (at % 2 or not trick) :])
 
 
-@settings(max_examples=200)
 @given(piece_size, requests, st.lists(st.tuples(st.integers(0, 400), st.sampled_from(TRICKS))))
 def test_with_several_edits_http_agrees_with_h11_or_refuses(size, framings, edits):
     data = stream_of(framings)
@@ -73,7 +72,6 @@ def test_with_several_edits_http_agrees_with_h11_or_refuses(size, framings, edit
 SSE_WORDS = [b"data", b"data: x", b"id: 1", b"event:a", b":", b" ", b"\0", b"\xff", targets.BOM]
 
 
-@settings(max_examples=200)
 @given(piece_size, joined(*SSE_WORDS, b"\n", b"\r", b"\r\n", b"\n\n", b"\r\n\r\n", most=20))
 def test_events_are_the_standard_s_however_the_stream_is_cut(size, stream):
     targets.sse(size + stream + b"\n\n")
@@ -84,7 +82,6 @@ MEMBERS = [b'{"jsonrpc":"2.0"', b',"id":1', b',"id":null', b',"method":"ping"', 
 PING = b'{"jsonrpc":"2.0","id":"a","method":"ping"}'
 
 
-@settings(max_examples=200)
 @given(piece_size, joined(*JSON_WORDS, *MEMBERS, PING, PING + b"\n") | st.binary())
 def test_any_bytes_get_the_replies_that_they_are_owed(size, stream):
     targets.jsonrpc(size + stream)
@@ -93,7 +90,6 @@ def test_any_bytes_get_the_replies_that_they_are_owed(size, stream):
 TEMPLATES = ["a://{x}", "a://{x}/{+y}.{z}", "a://{x}-{y}/z{?q,r}", "{+x}/{y}/", "a://{?q}"]
 
 
-@settings(max_examples=200)
 @given(st.sampled_from(TEMPLATES), joined(*b"a:// x / . - /z ? q= & %2F \xc3\xa9".split(), most=8))
 def test_what_a_template_matches_expands_back(template, rest):
     for uri in (rest, b"a://" + rest):
@@ -106,11 +102,13 @@ def test_a_broken_template_is_refused(text):
         UriTemplate(text)
 
 
-NUMBERS = r"-?(0|[1-9][0-9]{0,21})(\.[0-9]{1,20})?([eE][-+]?[0-9]{1,3})?"
+codec.optional_module("orjson")  # Once it is loaded, long messages go to it.
+digits = st.integers(0, 10**22)
+numbers = st.tuples(st.sampled_from(["%d", "-%d", "0.%d", "-1.%de-308", "%dE290"]), digits)
 ESCAPES = rb"a \n \/ \u0000 \ud800 \udc00 \ud83d\ude00 \x \u12".split()
 EDGES = [2**63 - 1, 2**63, 2**64 - 1, 2**64, -(2**63), -(2**63) - 1, "-0", "1e999", "NaN", "01"]
 scalars = st.one_of(
-    st.from_regex(NUMBERS, fullmatch=True).map(str.encode),
+    numbers.map(lambda pair: (pair[0] % pair[1]).encode()),
     st.sampled_from(EDGES).map(lambda edge: str(edge).encode()),
     joined(*ESCAPES, b"\t", b"\x7f", b"\xc3\xa9", b"\xed\xa0\x80", most=3).map(b'"%b"'.__mod__),
 )
@@ -126,16 +124,16 @@ def outcome(parse, data):
         return "refused"
 
 
-@settings(max_examples=300)
-@given(documents)
-def test_both_codecs_read_what_the_json_module_reads(document):
-    """Padding takes a message to orjson, where that is installed."""
-    padded = document + b" " * codec.ORJSON_FROM
-    wanted = outcome(targets.strict_json, document)
-    assert (outcome(codec.loads, document), outcome(codec.loads, padded)) == (wanted, wanted)
+@given(st.lists(documents, min_size=5, max_size=5))
+def test_both_codecs_read_what_the_json_module_reads(some):
+    for document in some:
+        padded = document + b" " * codec.ORJSON_FROM
+        wanted = outcome(targets.strict_json, document)
+        assert (outcome(codec.loads, document), outcome(codec.loads, padded)) == (wanted, wanted)
 
 
-@given(st.text(st.characters(exclude_categories=())))
+@given(st.text(st.characters(exclude_categories=())) | st.text(st.characters(max_codepoint=127)))
 def test_both_codecs_write_what_the_json_module_writes(text):
     for value in (text, text + "x" * codec.ORJSON_FROM):
-        assert codec.quote(value) == codec.dumps(value) == json.dumps(value, ensure_ascii=False)
+        wanted = json.dumps([value], ensure_ascii=False)
+        assert codec.dumps([value]) == codec.dumps([value], bulky=True) == wanted

@@ -81,6 +81,12 @@ def spoiled_everywhere(revision, chosen):
                 yield method, params, path, value
 
 
+def uncancelled(messages):
+    """Leaves out a cancellation that names a request, since the two would race."""
+    named = [f'"requestId": {json.dumps(id)}' for message in messages for id in owed(message)]
+    return [message for message in messages if not any(map(json.dumps(message).count, named))]
+
+
 def check(message, reply, revision):
     method = message.get("method") if isinstance(message, dict) else None
     if revision == NEWEST and "result" in reply and PREFIX not in json.dumps(message):
@@ -123,7 +129,7 @@ def test_any_values_in_any_order(server, revision, edits):
         message = sound(revision, method, params, id)
         places = [path for path in paths(message) if path or not isinstance(value, list)]
         messages.append(changed(message, places[place], value) if place < len(places) else message)
-    errors = io.StringIO()
+    messages, errors = uncancelled(messages), io.StringIO()
     with contextlib.redirect_stderr(errors), DirectClient(server, revision) as client:
         for message in messages:
             client.send(message)
@@ -141,6 +147,7 @@ def test_every_place_spoiled_through_a_pipe_that_is_cut_anywhere(revision, tmp_p
         changed(sound(revision, method, params, id), path, value)
         for id, (method, params, path, value) in enumerate(cases, 100)
     ]
+    messages = uncancelled(messages)
     dice.shuffle(messages)
     if revision != NEWEST:
         messages.insert(0, sound(revision, "initialize", {"protocolVersion": revision}, 99))
