@@ -45,9 +45,16 @@ class HTTPConnection:
         self._watch()
         self._check_deadline()
 
+    def close_if_idle(self) -> None:
+        with self._lock:
+            idle = not (self.exchange or self._head or self._input or self._lingering)
+        if idle:
+            self.close()
+
     def owes_reply(self) -> bool:
+        """Once the idle connections are closed, each that remains is on its last request."""
         exchange = self.exchange
-        return not exchange.standing if exchange else bool(self._head or self._input)
+        return not (self._lingering or exchange and exchange.standing)
 
     def _watch(self) -> None:
         """Reading goes on during a request, to notice a disconnect, but holds little."""
@@ -214,7 +221,7 @@ class HTTPConnection:
             service.post(self._watch)
             service.post(service.shed)
         if self._complete and not self.unsent:
-            self._complete = False
+            self._complete, self._last = False, self._last or service.closing
             if self._last:
                 # Closing with input unread would reset the connection and lose the response (9.6).
                 self._lingering, self.deadline = True, time.monotonic() + 2

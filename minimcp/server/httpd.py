@@ -162,6 +162,8 @@ class HTTPService(Service):
             self.closing = True
             self.watch(self._listener, 0, self._accept)
             self._listener.close()
+            for connection in list(self.connections):
+                connection.close_if_idle()
 
         self.post(stop_listening)
 
