@@ -58,7 +58,7 @@ def say(word: str) -> str:
     return word
 
 @server.prompt()
-def greet(name: str) -> str:
+def greet(name: str, tone: str = "") -> str:
     return f"Greet {{name}}"
 
 if __name__ == "__main__":
@@ -90,8 +90,13 @@ def is_inert(done):
 
 def test_list_shows_how_to_use_each_thing(sample):
     done = cli("list", sample)
-    for line in ("count file=string [fail=boolean]", "sample://say/{word}", "greet name=..."):
+    for line in (
+        "count file=string [fail=boolean]",
+        "sample://say/{word}",
+        "greet name=... [tone=...]",
+    ):
         assert f"  {line}\n" in done.stdout
+    assert "[maybe=string|null]" in done.stdout
     assert is_inert(done) and r"\x1b[2J" in done.stdout
     listed = json.loads(cli("list", "--json", sample).stdout)
     assert listed["tools"][1]["description"] == ESCAPES
@@ -100,10 +105,10 @@ def test_list_shows_how_to_use_each_thing(sample):
 
 def test_values_are_converted_by_the_schema(sample):
     words = f"text=007 code=7 maybe=12 number={2**70} flag=true items=[1,2] a=5 b=x=y c= d=1e999"
-    result = json.loads(cli("call", sample, "echo", "--json", *words.split()).stdout)
+    result = json.loads(cli("call", sample, "echo", "--json", *words.split(), 'e="5"').stdout)
     assert result["structuredContent"] == {
         **{"text": "007", "code": "7", "maybe": "12", "number": 2**70, "flag": True},
-        **{"items": [1, 2], "a": 5, "b": "x=y", "c": "", "d": "1e999"},
+        **{"items": [1, 2], "a": 5, "b": "x=y", "c": "", "d": "1e999", "e": "5"},
     }
 
 
@@ -123,6 +128,16 @@ def test_a_server_gets_only_the_variables_that_are_named(sample):
     words, env = ("call", sample, "variable", "name=MY_KEY"), {"MY_KEY": "k"}
     assert cli(*words, env=env).stdout == "unset\n"
     assert cli(*words, "--env", "MY_KEY", env=env).stdout == "k\n"
+
+
+def test_a_tools_exception_is_named(sample, tmp_path):
+    line = failure("call", sample, "count", f"file={tmp_path / 'absent' / 'file'}")
+    assert "count failed" in line and "FileNotFoundError" in line
+
+
+def test_vendor_makes_the_folder(tmp_path):
+    cli("vendor", "--only", "core", "-o", "my_app/minimcp.py", cwd=tmp_path)
+    assert "class Core" in (tmp_path / "my_app" / "minimcp.py").read_text("utf-8")
 
 
 def test_read_and_prompt(sample, tmp_path):
@@ -145,6 +160,8 @@ def test_read_and_prompt(sample, tmp_path):
         (["list", "absent.json"], 1, "absent.json"),
         (["list", "no-such-thing --flag"], 1, "Cannot start no-such-thing"),
         (["list", f"'{sys.executable}' -c 'import absent'"], 1, "No module named 'absent'"),
+        (["list", "localhost:8000/mcp"], 1, "begins with http://"),
+        (["run", HELLO, "--port", 8000], 1, "need --transport http"),
         (["lisp"], 2, "invalid choice"),
     ],
 )

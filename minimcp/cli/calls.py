@@ -39,7 +39,7 @@ def _value(name: str, text: str, schema: dict[str, Any]) -> Any:
         if validate({name: value}, alone) and not validate({name: text}, alone):
             return text
     # JSON has no infinity, so 1e999 would go as null.
-    return text if isinstance(value, str) or value in (1e999, -1e999) else value
+    return text if value in (1e999, -1e999) else value
 
 
 def tool_arguments(client: Any, name: str, words: list[str]) -> dict[str, Any]:
@@ -55,16 +55,21 @@ def _text(block: Any) -> str:
     return str(body.get("text", f"[{' '.join(str(fact) for fact in facts if fact)}]"))
 
 
+def _kinds(form: Any) -> str:
+    form = form if isinstance(form, dict) else {}
+    kinds = form.get("enum") or form.get("type") or [*map(_kinds, form.get("anyOf") or ())]
+    return ("|".join(map(str, kinds)) if isinstance(kinds, list) else str(kinds)) or "JSON"
+
+
 def _entry(item: Any) -> str:
     """The way to name it in a command, then the first line of its description."""
     schema = object_at(item, "inputSchema")
     words = [item.get("uri") or item.get("uriTemplate") or item.name]
     for name in (properties := object_at(schema, "properties")):
-        form = object_at(properties, name)
-        kinds = form.get("enum") or form.get("type") or "JSON"
-        word = f"{name}={'|'.join(map(str, kinds)) if isinstance(kinds, list) else kinds}"
+        word = f"{name}={_kinds(properties[name])}"
         words.append(word if name in (schema.get("required") or ()) else f"[{word}]")
-    words += [f"{it.name}=..." for it in item.get("arguments") or ()]
+    for argument in item.get("arguments") or ():
+        words.append(("{}=..." if argument.required else "[{}=...]").format(argument.name))
     about = str(item.description or "").strip().splitlines()[:1]
     return "\n      ".join(["  " + " ".join(map(str, words)), *about])
 
@@ -114,7 +119,10 @@ def call_command(args: Any) -> int:
     if args.json:
         show_json(result)
     elif result.is_error:
-        complain(text.replace(":\n", ": ").replace("\n", "; ") or f"{name} failed")
+        # A server keeps an exception's text from models, but its author needs it.
+        stray = getattr(client, "stderr", "") if text == f"{name} failed" else ""
+        line = text.replace(":\n", ": ").replace("\n", "; ") or f"{name} failed"
+        complain(f"{line}. Its stderr ends:\n{stray}" if stray else line)
     elif text:
         show(text)
     return int(result.is_error)

@@ -38,13 +38,15 @@ def _is_server(value: Any) -> bool:
 
 
 def run_command(args: Any) -> None:
+    settings = {key: value for key in ("host", "port") if (value := vars(args)[key]) is not None}
+    if settings and args.transport == "stdio":
+        raise ValueError("--host and --port need --transport http")
     path, _, name = args.words[0].partition(".py:")
     names = _load(path + ".py" if name else path, args.words[1:])
     found = {id(it): key for key, it in names.items() if _is_server(it) and name in ("", key)}
     if len(found) != 1:
         choice = f"Choose one with FILE.py:NAME: {', '.join(found.values())}"
         raise ValueError(choice if found else f"{args.words[0]} holds no global MCPServer")
-    settings = {key: value for key in ("host", "port") if (value := vars(args)[key]) is not None}
     names[found.popitem()[1]].run(args.transport, **settings)
 
 

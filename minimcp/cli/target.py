@@ -44,6 +44,8 @@ def _typed_target(text: str) -> tuple[Any, dict[str, Any]]:
         return text, {}
     escaped = text.replace("\\", "\\\\") if os.sep == "\\" else text
     words = [text] if os.path.isfile(text) else shlex.split(escaped)
+    if len(words) == 1 and re.fullmatch(r"[\w.-]+:\d+(/.*)?", text):
+        raise ValueError("A URL begins with http:// or https://")
     if not (words and words[0].endswith(".py")):
         return words, {}
     command, env = python_command(*words)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import importlib.util
+import os
 import re
 import textwrap
 import types
@@ -134,5 +135,6 @@ def single_file(parts: list[str]) -> str:
 
 def vendor_command(args: Any) -> None:
     source = single_file(args.only or []).encode()
+    os.makedirs(os.path.dirname(args.o or "") or ".", exist_ok=True)
     with open(args.o or 1, "wb") as file:
         file.write(source)
