@@ -233,8 +233,13 @@ def test_bad_usage():
     for target, options in [("python server.py", {}), ([], {}), (["x"], {"transport": "ws"})]:
         with fails(BAD_USAGE):
             Client(target, **options)
-    with Client(scripted()) as client, fails(BAD_USAGE, "object"):
-        client.call_tool("run", {"code": object()})
+    with fails(BAD_USAGE, "env"):
+        Client(["x"], env={"PORT": 80})
+    with Client(scripted()) as client:
+        for value, cause in [(object(), "object"), ([float("nan")], "float")]:
+            with fails(BAD_USAGE, cause):
+                client.call_tool("run", {"code": value})
+        assert client.call_tool("run", {"code": "say(1)", "unset": None}).text == "1"
     with fails(BAD_USAGE, "closed"):
         client.list_tools()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..core.jsonrpc import INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR, MCPError, error_reply
 from ..core.lifecycle import META_VERSION
 from ..schema.problems import shown_value
-from ..wire.codec import MAX_MESSAGE_SIZE, encode, loads
+from ..wire.codec import MAX_MESSAGE_SIZE, encode, loads, natural
 from ..wire.lines import Oversized
 from .waiting import BAD_REPLY, BAD_USAGE, LOCAL_CODES, Waiter, ended_error, http_status
 
@@ -44,7 +44,12 @@ def text_at(holder: dict[str, Any], key: str) -> str:
 
 def message_bytes(**members: Any) -> bytes:
     try:
-        return encode({"jsonrpc": "2.0", **members})
+        data = encode({"jsonrpc": "2.0", **members})
+        if b"null" in data:  # It may have been NaN, and the tool would run on its default.
+            import json
+
+            json.dumps(members, allow_nan=False, default=natural, skipkeys=True)
+        return data
     except (TypeError, ValueError, RecursionError) as error:
         raise MCPError(BAD_USAGE, f"Cannot send the message: {error}") from None
 

@@ -90,6 +90,8 @@ class ClientSession:
             raise MCPError(BAD_USAGE, f"protocol_version must be one of {', '.join(REVISIONS)}")
         if transport not in (None, "http", "sse"):
             raise MCPError(BAD_USAGE, 'transport must be "http" or "sse"')
+        if not all(isinstance(value, (str, os.PathLike)) for value in (env or {}).values()):
+            raise MCPError(BAD_USAGE, "The values of env must be strings")
         if token:
             headers = {**(headers or {}), "Authorization": f"Bearer {token.strip()}"}
         self.capabilities: dict[str, Any] = {}
