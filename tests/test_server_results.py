@@ -296,7 +296,7 @@ def test_templates(template, uri, expected):
     assert found == expected
 
 
-@pytest.mark.parametrize("path", ["../a", "a/%2E%2E/b", "..%5Ca", "/etc", "C:x", "a%00"])
+@pytest.mark.parametrize("path", ["../a", "a/%2E%2E/b", "..%5Ca", "/etc", "C:/x", "a%00"])
 def test_a_variable_cannot_lead_out_of_a_folder(path):
     server = MCPServer()
     server.add_resource(lambda path: path, "safe://{+path}")
@@ -304,7 +304,7 @@ def test_a_variable_cannot_lead_out_of_a_folder(path):
     with DirectClient(server) as client:
         assert "error" in client.request("resources/read", {"uri": f"safe://{path}"})
         assert "result" in client.request("resources/read", {"uri": f"any://{path}"})
-        assert "result" in client.request("resources/read", {"uri": "safe://a..b/c"})
+        assert "result" in client.request("resources/read", {"uri": "safe://a..b/v:1"})
 
 
 def test_resource_contents():
@@ -353,6 +353,44 @@ def test_prompt_forms():
         assert client.request("prompts/get", {"name": "chat"})["error"]["code"] == -32602
     turns = [(item["role"], item["content"].get("text")) for item in got["messages"]]
     assert turns == [("user", "a"), ("assistant", "b"), ("user", "c"), ("user", None)]
+
+
+def test_a_field_left_blank_takes_its_default():
+    server = MCPServer()
+
+    def show(depth: int = 3, note: str = "none"):
+        return f"{depth} {note!r}"
+
+    server.add_prompt(show)
+    server.add_resource(show, "r://a{?depth,note}")
+    with DirectClient(server) as client:
+        got = client.result("prompts/get", {"name": "show", "arguments": {"depth": "", "note": ""}})
+        read = client.result("resources/read", {"uri": "r://a?depth=&note="})
+    assert got["messages"][0]["content"]["text"] == read["contents"][0]["text"] == "3 ''"
+
+
+def test_mistakes_in_handlers_are_named(capsys):
+    server = MCPServer(expose_errors=True)
+    with pytest.raises(TypeError, match="'streams' yields"):
+        server.add_tool(lambda: (yield), "streams")
+    server.add_tool(lambda: {(1, 2): 3}, "has space")
+    assert "hosts may refuse" in capsys.readouterr().err
+    server.add_prompt(lambda: None, "forgot")
+    with DirectClient(server) as client:
+        assert "key that is a tuple" in text_of(client.call("has space"))
+        assert "None" in client.request("prompts/get", {"name": "forgot"})["error"]["message"]
+
+
+def test_an_image_knows_its_type(tmp_path):
+    (tmp_path / "photo.png").write_bytes(b"\xff\xd8\xff\xe0")
+    (tmp_path / "logo.SVG").write_bytes(b"<svg/>")
+    assert Image(tmp_path / "photo.png").mime_type == "image/jpeg"
+    assert Image(tmp_path / "logo.SVG").mime_type == "image/svg+xml"
+    assert Image(data=b"GIF89a").mime_type == "image/gif"
+    assert Audio(data=b"RIFF").mime_type == "audio/wav"
+    for wrong in ({"data": "eA=="}, {"path": b"\x89PNG"}, {}):
+        with pytest.raises(TypeError, match="bytes as data="):
+            Image(**wrong)
 
 
 def test_pages_follow_changes():

@@ -14,11 +14,26 @@ from .threads import SERVER_TIMEOUT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from typing import Any, Callable
+    from collections.abc import Generator
+    from typing import Any, Callable, Generic
 
+    from typing_extensions import TypeVar
+
+    from .access import AccessToken
     from .call import Call
     from .questions import Question
+
+    # Servers written for the official SDK say Context[State] or Context[Session, State].
+    _FirstParameter = TypeVar("_FirstParameter", default=Any)
+    _SecondParameter = TypeVar("_SecondParameter", default=Any)
+
+    class _Subscriptable(Generic[_FirstParameter, _SecondParameter]): ...
+
+else:
+
+    class _Subscriptable:
+        def __class_getitem__(cls, parameters):
+            return cls
 
 
 class InputRequiredResult(Record):
@@ -32,8 +47,8 @@ class InputRequiredResult(Record):
 class Sent:
     """What is returned for something already done: `async def` awaits it, `def` ignores it."""
 
-    def __await__(self) -> Iterator[None]:
-        return iter(())
+    def __await__(self) -> Generator[Any, None, None]:
+        yield from ()
 
 
 class ReadContents(ResourceContents):
@@ -44,7 +59,7 @@ class ReadContents(ResourceContents):
         return self["text"] if "text" in self else binascii.a2b_base64(self["blob"])
 
 
-class Context:
+class Context(_Subscriptable["_FirstParameter", "_SecondParameter"]):
     """Annotate a parameter with this to receive it. It belongs to one request alone."""
 
     def __init__(self, call: Call) -> None:
@@ -61,12 +76,9 @@ class Context:
         self.client_info = call.meta.get(META_CLIENT) or {} if modern else call.session.client_info
         self.client_capabilities = call.capabilities
         self.headers = dict(channel.headers)  # lower-case names; empty off HTTP
-        self.access_token = channel.access_token
+        self.access_token: AccessToken | None = channel.access_token
         self.input_responses = call.input_responses
         self.request_state = call.request_state
-
-    def __class_getitem__(cls, parameters: Any) -> type[Context]:
-        return cls
 
     @property
     def cancelled(self) -> bool:

@@ -44,6 +44,17 @@ class Handler(Job):
         """The result for what the function returned."""
         raise NotImplementedError
 
+    def without_blanks(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Where all values are text, a form or a query sends "" for a field that is left open."""
+        schema = self.signature.input_schema
+        return {
+            name: value
+            for name, value in arguments.items()
+            if value != ""
+            or name in schema.get("required", ())
+            or schema["properties"].get(name, {}).get("type", "string") == "string"
+        }
+
     def shown_to(self, call: Call) -> bool:
         if self.visible is None:
             return True

@@ -81,6 +81,8 @@ class HTTPService(Service):
 
     def step(self) -> bool:
         while not self._ready:
+            if self._closed:
+                return False
             self._ready = self._poll()
         callback = self._callbacks.get(self._ready.pop()[0], int)
         try:
@@ -89,7 +91,7 @@ class HTTPService(Service):
             if isinstance(owner := getattr(callback, "__self__", None), HTTPConnection):
                 self.post(owner.close)
             raise
-        return not self._closed
+        return True
 
     def post(self, function: Callable[[], object]) -> None:
         """Have the reader call a function. It alone touches the selector, and closes sockets."""
@@ -149,12 +151,15 @@ class HTTPService(Service):
         return bool(idle)
 
     def shed(self) -> None:
-        """Bound the unsent output of all clients together, dropping those stalled the longest."""
+        """Bound the unsent output of all clients together, by dropping those that do not read."""
         behind = sorted((c for c in self.connections if c.unsent), key=lambda c: -c.deadline)
-        total = 0
+        stalled, total = time.monotonic() + self.request_timeout - 1, 0
         for connection in behind:
             if total > 8 * self.endpoint.max_body:
-                connection.close()
+                if connection.deadline < stalled:
+                    connection.close()
+                else:
+                    self.engine.runtime.timers.set(self.shed, 0.25, lambda: self.post(self.shed))
             total += len(connection.unsent)
 
     def quiesce(self) -> None:

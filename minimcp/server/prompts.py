@@ -33,12 +33,16 @@ class PromptHandler(Handler):
             for name, item in schema["properties"].items()
         ]
 
+    def __call__(self, call: Call, arguments: dict[str, Any]) -> None:
+        super().__call__(call, self.without_blanks(arguments))
+
     def refusal(self, problems: Invalid) -> Exception:
         return MCPError(INVALID_PARAMS, f"Invalid arguments:\n{problems}")
 
     def shape(self, value: Any, call: Call) -> Any:
         whole = value if isinstance(value, dict) and "messages" in value else {"messages": value}
-        items = whole["messages"]
+        if (items := whole["messages"]) is None:
+            raise TypeError("the prompt returned None")
         messages = []
         for item in items if isinstance(items, (list, tuple)) else [items]:
             is_message = isinstance(item, dict) and "role" in item

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 from ..wire.records import ToolAnnotations
 from .tools import ToolHandler
 
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
 
     Function = TypeVar("Function", bound=Callable[..., Any])
     Visible = Callable[[Context], object]
+
+_TOOL_NAME_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
 
 
 class Registry:
@@ -31,7 +35,7 @@ class Registry:
         ) -> Callable[[Function], Function]: ...
         def tool(self, name: Any = None, **options: Any) -> Any: ...
 
-        prompt = tool
+        prompt = completion = tool
     else:
 
         def tool(self, name=None, **options):
@@ -42,22 +46,22 @@ class Registry:
             """Decorate a function to serve it as a prompt, with the options of `add_prompt`."""
             return _decorator(self.add_prompt, name, options)
 
-    def resource(self, uri: str, **options: Any) -> Callable[[Function], Function]:
-        """Decorate a function to serve it at a URI or template, as `add_resource` does."""
-        if not isinstance(uri, str):
-            raise TypeError('a resource needs a URI: @server.resource("notes://today")')
-        return _decorator(self.add_resource, uri, options)  # type: ignore[no-any-return]
+        def completion(self, name=None):
+            """Decorate `function(ref, argument, context)`, which suggests values of an argument."""
+            return _decorator(self._set_completion, name, {})
 
-    def completion(self, function: Any = None) -> Any:
-        """Decorate `function(ref, argument, context)`, which suggests values for an argument."""
-        if function is None:
-            return self.completion
+    def _set_completion(self, function: Any, name: object) -> None:
         from .prompts import CompletionHandler
 
         handler = CompletionHandler(self._engine, function, typed=False)
         self._engine.methods["completion/complete"] = handler.serve
         self._engine.capabilities["completions"] = {}
-        return function
+
+    def resource(self, uri: str, **options: Any) -> Callable[[Function], Function]:
+        """Decorate a function to serve it at a URI or template, as `add_resource` does."""
+        if not isinstance(uri, str):
+            raise TypeError('a resource needs a URI: @server.resource("notes://today")')
+        return _decorator(self.add_resource, uri, options)  # type: ignore[no-any-return]
 
     def middleware(self, hook: Function) -> Function:
         """Decorate `hook(ctx)` to run it round each request. It may raise MCPError to refuse the
@@ -91,6 +95,9 @@ class Registry:
             inputs, outputs = handler.schemas(input_schema, output_schema, structured_output)
             hints = annotations and ToolAnnotations(**annotations)
             own = {"inputSchema": inputs, "outputSchema": outputs, "annotations": hints}
+            if len(name) > 128 or name.strip(_TOOL_NAME_CHARACTERS):  # server/tools, "Tool Names"
+                advice = "hosts may refuse a name that is not 1 to 128 of A-Z a-z 0-9 _ - ."
+                print(f"tool {name!a}: {advice}", file=sys.stderr)
             self._add("tools", handler, name, title, description, icons, meta, own)
 
     def add_prompt(
@@ -169,6 +176,8 @@ class _Registering:
     def __init__(self, kind: str, function: Any, name: str | None) -> None:
         self.kind = kind
         self.name = name or getattr(getattr(function, "func", function), "__name__", "<")
+        if getattr(getattr(function, "__code__", None), "co_flags", 0) & 0x220:  # either generator
+            raise TypeError(f"{kind} {self.name!r} yields: return its result, and report progress")
         if not isinstance(self.name, str) or self.name.startswith("<"):
             raise TypeError(f"this {kind} needs a name: pass name=")
 

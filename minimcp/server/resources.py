@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from ..core.jsonrpc import INVALID_PARAMS, MCPError, ToolError
 from ..core.primitives import UriTemplate, not_found
 from ..wire.codec import dumps, natural
@@ -25,10 +27,10 @@ class ResourceNotFoundError(ResourceError):
 
 
 def _leaves_folder(value: str) -> bool:
-    """Whether joining this to a folder could lead out of it, on any system."""
+    """Whether joining this to a folder could lead out of it."""
     path = value.replace("\\", "/")
-    has_drive = path[1:2] == ":" and path[0].isascii() and path[0].isalpha()
-    return path.startswith("/") or has_drive or "\0" in path or ".." in path.split("/")
+    has_drive = path[1:3] == ":/" or os.path.splitdrive(value)[0]
+    return bool(path.startswith("/") or has_drive) or "\0" in path or ".." in path.split("/")
 
 
 class ResourceHandler(Handler):
@@ -47,8 +49,8 @@ class ResourceHandler(Handler):
         # "Security Considerations": a decoded variable can hold "../", whatever the template.
         if not self.allow_any_path and any(map(_leaves_folder, arguments.values())):
             if self.shown_to(call):
-                raise MCPError(INVALID_PARAMS, "The URI holds `..` or an absolute path")
-        super().__call__(call, arguments)
+                raise MCPError(INVALID_PARAMS, "The URI holds `..` or a root (allow_any_path)")
+        super().__call__(call, self.without_blanks(arguments))
 
     def refusal(self, problems: Invalid) -> Exception:
         return MCPError(INVALID_PARAMS, f"Invalid URI:\n{problems}")

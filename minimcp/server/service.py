@@ -98,8 +98,7 @@ class Service:
 
         if ours:
             _signal.signal(_signal.SIGTERM, on_signal)
-            if sys.platform != "win32":  # A tool's forked worker must die of it as usual.
-                os.register_at_fork(after_in_child=restore)
+            _restore_across_forks(_signal, restore)  # A tool's forked worker must die of it.
         try:
             self.begin()
             self.wait()
@@ -181,6 +180,21 @@ class Service:
 
     def release(self) -> None:
         """Give back the descriptors."""
+
+
+def _restore_across_forks(signals: Any, restore: Callable[[], None]) -> None:
+    """SIGTERM is held back during a fork, or one that came before `restore` would be lost."""
+    masks: dict[int, Any] = {}
+
+    def hold() -> None:
+        masks[_thread.get_ident()] = signals.pthread_sigmask(signals.SIG_BLOCK, [signals.SIGTERM])
+
+    def let_through() -> None:
+        signals.pthread_sigmask(signals.SIG_SETMASK, masks.pop(_thread.get_ident()))
+
+    if sys.platform != "win32":
+        os.register_at_fork(after_in_child=restore)
+        os.register_at_fork(before=hold, after_in_parent=let_through, after_in_child=let_through)
 
 
 def _apart(function: Callable[[], object]) -> None:

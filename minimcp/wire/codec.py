@@ -136,6 +136,8 @@ def _writable(value: Any) -> Any:
     if value is None or isinstance(value, (str, int)):
         return value
     if isinstance(value, dict):
+        if any(isinstance(key, (tuple, frozenset)) for key in value):
+            raise TypeError("a key that is a tuple or a set has no JSON form")
         return {_writable(key): _writable(item) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
         return [_writable(item) for item in value]

@@ -124,21 +124,25 @@ class EmbeddedResource(Content, type="resource"):
 
 
 _MEDIA_SUBTYPES = {"jpg": "jpeg", "svg": "svg+xml", "tif": "tiff", "mp3": "mpeg", "m4a": "mp4"}
+_IMAGE_MARKS = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
 
 
-def _media(kind: str, path: Any, data: bytes | None, format: str | None) -> dict[str, Any]:
-    if (path is None) == (data is None):
-        raise ValueError(f"an {kind} takes either a path or data")
+def _media(kind: str, path: Any, data: Any, format: str | None) -> dict[str, Any]:
+    if (path is None) == (data is None) or isinstance(path, bytes) or isinstance(data, str):
+        raise TypeError(f"an {kind} takes either a path, or bytes as data=")
     if path is not None:
-        format = format or os.path.splitext(path)[1][1:]
         with open(path, "rb") as file:
             data = file.read()
-    format = (format or ("png" if kind == "image" else "wav")).lower()
-    return {"data": natural(data), "mimeType": f"{kind}/{_MEDIA_SUBTYPES.get(format, format)}"}
+    # Model APIs refuse an image that is not of its stated type.
+    marked = [name for mark, name in _IMAGE_MARKS.items() if data[: len(mark)] == mark]
+    format = format or (marked[0] if marked and kind == "image" else None)
+    format = format or os.path.splitext(path or "")[1][1:] or ("png" if kind == "image" else "wav")
+    subtype = _MEDIA_SUBTYPES.get(format.lower(), format.lower())
+    return {"data": natural(memoryview(data)), "mimeType": f"{kind}/{subtype}"}
 
 
 class Image(ImageContent):
-    """An image from a file or from bytes. The format defaults to the file's suffix, or PNG."""
+    """An image from a file or from bytes. The format is told from the data, if it can be."""
 
     def __init__(self, path: Any = None, data: bytes | None = None, format: str | None = None):
         super().__init__(_media("image", path, data, format))
