@@ -30,18 +30,11 @@ def content_block(item: Any, revision: Revision) -> dict[str, Any]:
 
 def schema_check(schema: Any, name: str) -> Callable[[Any], Any]:
     """A hand-written schema as a converter that changes nothing."""
-    from ..schema.validator import compile_schema
+    from ..schema.fields import keyword_check
 
     if not isinstance(schema, dict) or schema.get("type") != "object":
         raise ValueError(f'{name} must have "type": "object"')
-    find_problems = compile_schema(schema)
-
-    def check(value: Any) -> Any:
-        if problems := find_problems(value):
-            raise Invalid(*[((), problem, ...) for problem in problems])
-        return value
-
-    return check
+    return keyword_check(schema)
 
 
 def _is_data(hint: Any) -> bool:
