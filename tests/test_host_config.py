@@ -158,3 +158,11 @@ def test_comments_and_strings_do_not_disturb_each_other(tmp_path_factory, name, 
     entry = f"/*{remark}*/{json.dumps(name)}: 1, //{remark}\n"
     path.write_text('{"servers": {' + entry + "}}")
     assert list(Hub.from_config(path).errors) == [name]
+
+
+def test_a_tilde_in_cwd_is_the_home_folder(tmp_path, script, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    entry = {"command": sys.executable, "args": [script], "cwd": "~"}
+    seen = report({"servers": {"a": entry}}, env={"PYTHONPATH": os.environ["PYTHONPATH"]})
+    assert os.path.samefile(seen["cwd"], tmp_path)

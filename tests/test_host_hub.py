@@ -236,6 +236,28 @@ def test_a_person_logs_in_to_one_server_at_a_time(protected, monkeypatch):
     assert [len(mock.logins) for mock in protected.values()] == [1, 1]
 
 
+def test_patterns_from_a_generator_keep_denying():
+    server = MCPServer("files")
+    for name in ("read", "delete"):
+        server.add_tool(lambda: "ran", name)
+    with Hub({"files": server}, deny=(name for name in ["delete"])) as hub:
+        assert [tool.name for tool in hub.list_tools()] == ["read"]
+
+
+@pytest.mark.parametrize("config", ["mcp.json", {"mcpServers": {}}, {"a": {"command": "x"}}])
+def test_a_config_given_to_the_constructor_is_pointed_out(config):
+    with pytest.raises(MCPError, match="from_config"):
+        Hub(config)
+
+
+def test_a_whole_completion_runs_its_calls():
+    server = MCPServer("one")
+    server.add_tool(lambda: "ran", "go")
+    message = {"tool_calls": [{"id": "1", "function": {"name": "go"}}]}
+    with Hub({"one": server}) as hub:
+        assert hub.openai_results({"choices": [{"message": message}]})[0]["content"] == "ran"
+
+
 def test_auth_as_a_function_of_the_url(protected):
     logins = {mock.url: mock.auth() for mock in protected.values()}
     with Hub({name: mock.url for name, mock in protected.items()}, auth=logins.get) as hub:

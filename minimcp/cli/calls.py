@@ -33,7 +33,8 @@ def _value(name: str, text: str, schema: dict[str, Any]) -> Any:
     """The text as JSON, unless it is not JSON or the schema wants it as it is."""
     if object_at(object_at(schema, "properties"), name).get("type") == "string":
         return text
-    value, alone = text, {**schema, "required": []}
+    value: Any = text
+    alone = {**schema, "required": []}
     with contextlib.suppress(ValueError):  # not JSON, or a schema that we cannot enforce
         value = loads(text.encode())
         if validate({name: value}, alone) and not validate({name: text}, alone):

@@ -97,7 +97,9 @@ class ModelAdapters:
 
     def openai_results(self, message: Any) -> list[Any]:
         """Run the calls in an assistant's message. Gives the messages to send after it."""
-        calls, messages, shown = loads(encode(message)).get("tool_calls") or [], [], []
+        if "choices" in (message := loads(encode(message))):  # the whole completion
+            message = message["choices"][0]["message"]
+        calls, messages, shown = message.get("tool_calls") or [], [], []
         views = self._run_for_model([object_at(call, "function") for call in calls], "arguments")
         for call, (text, images, _) in zip(calls, views):
             messages.append({"role": "tool", "tool_call_id": call.get("id"), "content": text})

@@ -47,8 +47,8 @@ class ConfiguredServer:
         if kind != "stdio":
             return target, {**self.table("headers"), "transport": "sse" if kind == "sse" else None}
         words = [self.expand(word, f"args[{n}]") for n, word in enumerate(entry.get("args", ()))]
-        cwd = os.path.join(self.workspace, self.expand(entry.get("cwd", ""), "cwd"))
-        return [target, *words], {**self.table("env"), "cwd": cwd}
+        cwd = os.path.expanduser(self.expand(entry.get("cwd", ""), "cwd"))
+        return [target, *words], {**self.table("env"), "cwd": os.path.join(self.workspace, cwd)}
 
     def table(self, key: str) -> dict[str, Any]:
         given = [pair for pair in self.entry.get(key, {}).items() if pair[1] is not None]

@@ -23,7 +23,7 @@ from .config import ConfiguredServer, configured_servers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping
+    from collections.abc import Iterable, Iterator, Mapping
     from typing import Any, Callable
 
 RELIST_PATIENCE = 2.0  # A server that is slower than this stands in the list with its last answer.
@@ -46,15 +46,18 @@ class Hub(ModelAdapters):
         self,
         servers: Mapping[str, Any],
         *,
-        allow: list[str] | None = None,
-        deny: list[str] | None = None,
+        allow: Iterable[str] | None = None,
+        deny: Iterable[str] | None = None,
         approve: Callable[[str, dict[str, Any]], bool] | None = None,
         on_demand: bool = False,
         **client_options: Any,
     ) -> None:
+        if not hasattr(servers, "items") or any(type(it) is dict for it in servers.values()):
+            raise MCPError(BAD_USAGE, "Hub takes {name: target}. For a config, use Hub.from_config")
         self.clients: dict[str, Client] = {}
         self.errors: dict[str, MCPError] = {}
-        self._allow, self._deny = ["*"] if allow is None else allow, deny or []
+        self._allow = _name_patterns("*" if allow is None else allow)
+        self._deny = _name_patterns(deny or [])
         self._approve, self._asking, self._lock = approve, threading.RLock(), threading.Lock()
         self._stand_ins = _STAND_INS if on_demand else {}
         self._listed: dict[str, list[ToolInfo]] = {}
@@ -195,8 +198,11 @@ def _hub_client(target: Any, shared: dict[str, Any]) -> Client:
     return target if isinstance(target, Client) else Client(target, **options)
 
 
+def _name_patterns(given: Iterable[str]) -> list[str]:
+    return [given] if isinstance(given, str) else [*given]  # A string's "*" would match all.
+
+
 def _any_match(names: list[str], patterns: list[str]) -> bool:
-    patterns = [patterns] if isinstance(patterns, str) else patterns  # or its "*" would match all
     return any(fnmatch.fnmatchcase(name, pattern) for name in names for pattern in patterns)
 
 
