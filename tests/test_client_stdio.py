@@ -254,6 +254,11 @@ def test_noise_is_survived_and_traced(make):
     assert [way for way, _ in trace if way != "!"] == [">", "<"] * 3
 
 
+def test_a_reply_is_found_behind_output_that_ends_no_line(make):
+    with make(scripted()) as client:
+        assert run(client, "raw(b'working...'); say(7)") == 7
+
+
 def test_the_child_gets_only_a_minimal_environment(monkeypatch, tmp_path):
     monkeypatch.setenv("SECRET", "1")
     with Client(scripted(), env={"GIVEN": "2"}, cwd=tmp_path) as client:

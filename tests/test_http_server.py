@@ -95,6 +95,7 @@ def test_requests_split_anywhere_chunked_and_pipelined(service):
         (b"GET /health HTTP/1.1\r\n\r\n", 400),
         (b"GET /health HTTP/1.1\nHost: localhost\n\n", 400),
         (b"GET /health HTTP/2\r\nHost: localhost\r\n\r\n", 400),
+        (b"\x16\x03\x01", 400),
         (HEAD + b"A: " + b"b" * 70_000, 431),
         (sized(b"x" * 5_000_000), 413),
         (HEAD + b"Transfer-Encoding: chunked\r\n\r\nFFFFFF\r\n" + b"x" * 5_000_000, 413),

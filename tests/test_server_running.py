@@ -220,6 +220,28 @@ def test_signed_state_is_bound_to_key_request_and_time():
     assert not accepted(state_from(state_key="k" * 32, input_timeout=-1))
 
 
+def test_a_guard_that_cannot_run_lets_nothing_through():
+    class Guard:
+        async def __call__(self, ctx):
+            raise MCPError(-31403, "No")
+
+    ran = []
+    with pytest.raises(TypeError, match="visible= takes a function"):
+        MCPServer().add_tool(lambda: None, "tool", visible=False)
+    for settings, options in (({"middleware": [Guard()]}, {}), ({}, {"visible": Guard()})):
+        server = MCPServer(**settings)
+        server.add_tool(lambda: ran.append(1), "tool", **options)
+        assert handle(server, "tool")["result"]["isError"] and not ran
+        server.close()
+
+
+def test_mistaken_settings_are_named():
+    with pytest.raises(TypeError, match="stdio has no port"):
+        MCPServer().run(port=8000)
+    with pytest.raises(ValueError, match="streamable_http_path must begin"):
+        MCPServer(streamable_http_path="api")
+
+
 def test_middleware_logs_traces_limits_and_times_out():
     server, log, span = MCPServer(), [], contextvars.ContextVar("span", default="none")
 

@@ -74,7 +74,8 @@ def test_a_bad_line_costs_only_itself():
     bad = {
         b"{oops": (-32700, None),
         b'"\xff"': (-32700, None),
-        b'{"jsonrpc":"2.0","id":1,"method":"ping","params":{"x":NaN}}': (-32700, None),
+        b'{"jsonrpc":"2.0","id":1,"method":"ping","params":{"x":NaN}}': (-32700, 1),
+        b'{"jsonrpc":"2.0","id":1,"method":': (-32700, None),
         b"[" * 200_000: (-32700, None),
         b"42": (-32600, None),
         b"[]": (-32600, None),

@@ -208,7 +208,12 @@ class Link:
         try:
             parsed = loads(data)
         except ValueError as error:
-            self.client._traced("!", data)
+            # Stray output with no newline, such as a progress bar, may stand before a reply.
+            start = data.find(b'{"')
+            glued = start > 0 and self.shared and b'"method"' not in data[start : start + 64]
+            self.client._traced("!", data[:start] if glued else data)
+            if glued:
+                return self.receive(data[start:], carrier)
             return self._unreadable(data, f"not JSON: {error}")
         messages = parsed if type(parsed) is list and parsed else [parsed]  # 2025-03-26 batches
         for message in messages:

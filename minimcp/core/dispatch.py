@@ -61,7 +61,7 @@ class Core:
         except Exception as error:
             if not isinstance(error, MCPError):  # It ran out of memory, or of stack.
                 error = MCPError(INVALID_REQUEST, f"Cannot read the message: {error!r:.200}")
-            finish(error_reply(message, error), error)
+            finish(error_reply(message or self.salvage(data, error), error), error)
             return
         if request is None:
             finish(None, None)
@@ -74,6 +74,9 @@ class Core:
         """The request to serve. Notifications and responses get no reply, and are not needed."""
         is_request = "id" in message and "method" in message
         return Request(self, message, session, finish) if is_request else None
+
+    def salvage(self, data: bytes, error: MCPError) -> Any:
+        """What can be read of a message that could not be parsed. Here, nothing."""
 
     def receive_batch(self, messages: list[Any], session: Any, finish: Finish) -> None:
         if session.revision is None or "batch" in session.revision.lacks:

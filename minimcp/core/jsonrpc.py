@@ -43,7 +43,7 @@ def parse_message(data: bytes) -> Any:
     try:
         return loads(data)
     except ValueError as error:
-        raise MCPError(PARSE_ERROR, f"Not JSON: {error}") from None
+        raise MCPError(PARSE_ERROR, f"Not JSON: {error}") from error
 
 
 def check_envelope(message: Any) -> None:

@@ -107,6 +107,8 @@ class MCPServer(Registry):
         if transport == "stdio":
             from .stdio import StdioService
 
+            if unknown := ", ".join(settings.keys() - {"shutdown_timeout"}):
+                raise TypeError(f'stdio has no {unknown}: did you mean run("streamable-http")?')
             return StdioService(self._engine, **settings)
         if transport not in ("streamable-http", "http", "sse"):
             raise ValueError(f'the transport is "stdio", "streamable-http" or "sse": {transport!r}')
@@ -167,4 +169,6 @@ def _http_settings(given: dict[str, Any]) -> dict[str, Any]:
     for name in given:
         if name not in _HTTP_SETTINGS + _INERT_SETTINGS:
             raise TypeError(f"unknown setting {name!r}; HTTP has {', '.join(_HTTP_SETTINGS)}")
+        if name.endswith("_path") and given[name] and not given[name].startswith("/"):
+            raise ValueError(f"{name} must begin with a slash")
     return {name: value for name, value in given.items() if name in _HTTP_SETTINGS}

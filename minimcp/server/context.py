@@ -228,6 +228,14 @@ class Context(_Subscriptable["_FirstParameter", "_SecondParameter"]):
 ServerSession = Context
 
 
+def require_plain(returned: Any, hook: str) -> Any:
+    """What a guard returned. An async one has not run yet, and must not count as consent."""
+    if hasattr(returned, "__await__") or hasattr(returned, "__aiter__"):
+        getattr(returned, "close", int)()
+        raise TypeError(f"{hook} takes a plain function, not an async one")
+    return returned
+
+
 def _outcome_of(start: Callable[[Callable[[Any], object]], object]) -> Any:
     """Start something that delivers a value or an exception from any thread. On an event loop,
     return a future for that, and elsewhere wait for it."""

@@ -5,8 +5,9 @@ from __future__ import annotations
 from ..core.dispatch import Core
 from ..core.jsonrpc import INVALID_PARAMS, INVALID_REQUEST, MCPError, error_reply, member
 from ..core.lifecycle import LOG_LEVELS
+from ..wire.lines import Oversized
 from .call import Call
-from .context import Context
+from .context import Context, require_plain
 from .subscriptions import Subscriptions
 from .threads import Job, log_exception
 
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     from typing import Any, Callable
 
     from ..core.dispatch import Finish
-    from ..wire.lines import Oversized
     from .call import Channel
     from .catalog import LiveCatalog
     from .runtime import Runtime
@@ -83,6 +83,11 @@ class Engine(Core):
         limit = self.server.max_message_size
         return MCPError(INVALID_REQUEST, f"The message is over max_message_size ({limit} bytes)")
 
+    def salvage(self, data: bytes, error: MCPError) -> Any:
+        """NaN, deep nesting or a huge number leave the id readable, so its sender need not wait.
+        Broken syntax, which raises a subclass, does not."""
+        return {"id": Oversized(data).message_id()} if type(error.__cause__) is ValueError else None
+
     def refuse_oversized(self, message: Oversized) -> bytes:
         return error_reply({"id": message.message_id()}, self.too_large())
 
@@ -124,7 +129,7 @@ class Engine(Core):
         context, entered, refusal = Context(call), [], None
         try:
             for hook in self.middleware:
-                rest = variables.run(hook, context)
+                rest = require_plain(variables.run(hook, context), "middleware")
                 if hasattr(rest, "gi_frame") and variables.run(next, rest, hook) is not hook:
                     entered.append(rest)
         except BaseException as error:

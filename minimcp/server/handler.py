@@ -9,7 +9,7 @@ from ..core.jsonrpc import MCPError
 from ..core.primitives import not_found
 from ..schema.problems import Invalid
 from ..schema.signature import Signature
-from .context import Context, InputRequiredResult
+from .context import Context, InputRequiredResult, require_plain
 from .threads import SERVER_BUSY, SLOW_JOB, Job
 
 TYPE_CHECKING = False
@@ -27,8 +27,11 @@ class Handler(Job):
         self.signature = signature = Signature(function, Context, **options)
         super().__init__(signature.function)
         self.engine = engine
-        self.visible = visible
-        if visible:
+        self.visible: Callable[[Context], object] | None = None
+        if visible is not None:
+            if not callable(visible):
+                raise TypeError("visible= takes a function of the Context")
+            self.visible = lambda context: require_plain(visible(context), "visible=")
             engine.guard_requests()
         self.scopes: tuple[str, ...] = ()
         self.mirrored: dict[str, tuple[str, ...]] = {}  # Mcp-Param-* headers
@@ -56,12 +59,7 @@ class Handler(Job):
         }
 
     def shown_to(self, call: Call) -> bool:
-        if self.visible is None:
-            return True
-        shown = self.visible(Context(call))
-        if hasattr(shown, "__await__"):  # It would count as true.
-            raise TypeError("visible= takes a plain function, not an async one")
-        return bool(shown)
+        return self.visible is None or bool(self.visible(Context(call)))
 
     def __call__(self, call: Call, arguments: dict[str, Any]) -> None:
         """The core calls this. The reply follows from wherever the function runs."""
@@ -118,9 +116,10 @@ class Handler(Job):
             if isinstance(error, SystemExit) and os.getpid() != self.engine.runtime.pid:
                 os._exit(error.code if isinstance(error.code, int) else 0)  # The tool's own fork.
             self.slow = time.perf_counter() - started > SLOW_JOB
-            self._conclude(call, error)
             if isinstance(error, KeyboardInterrupt):
+                self._conclude(call, MCPError(SERVER_BUSY, "The server was interrupted"))
                 raise
+            self._conclude(call, error)
         else:
             self.slow = time.perf_counter() - started > SLOW_JOB
             self._conclude(call, value, self.shape)

@@ -141,6 +141,8 @@ class HTTPConnection:
     def _await_head(self) -> None:
         if len(self._input) >= MAX_HEAD_SIZE:
             raise Refusal(431, f"The request's head is over {MAX_HEAD_SIZE} bytes")
+        if self._input.startswith(b"\x16"):
+            raise ValueError("this port speaks plain HTTP, not TLS")
         if self._input.find(b"\n\n", self._scanned) >= 0:
             raise ValueError("lines must end with CRLF")
         self._scanned = max(len(self._input) - 3, 0)

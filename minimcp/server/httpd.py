@@ -49,7 +49,7 @@ class HTTPService(Service):
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         both = host == "::" and socket.has_dualstack_ipv6()
         self._listener = socket.create_server(
-            (host, port), family=family, backlog=1024, dualstack_ipv6=both
+            (host, int(port)), family=family, backlog=1024, dualstack_ipv6=both
         )
         self.port: int = self._listener.getsockname()[1]
         name = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}.get(host, host)

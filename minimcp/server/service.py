@@ -134,7 +134,10 @@ class Service:
         if self.stuck and self._foreground and runtime.serial:
             time.sleep(1)
             if not self._finishing.locked():  # The handler holds the very thread of run().
-                _leave_process()
+                try:
+                    runtime.close()
+                finally:
+                    _leave_process()
 
     def _linger(self, count: Callable[[], int], patience: Callable[[], float]) -> None:
         """Wait for a count to reach zero, for as long as it keeps falling."""
