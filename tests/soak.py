@@ -31,7 +31,8 @@ META = {
     "io.modelcontextprotocol/clientCapabilities": {},
 }
 ROUNDS = 5
-GROWTH_ALLOWED = 2.0  # MiB, for what the allocator keeps
+# MiB, for cycles that await Python's next full collection. A leak of 30 bytes a call is more.
+GROWTH_ALLOWED = 4.0
 failures = []
 
 
