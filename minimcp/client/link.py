@@ -126,6 +126,7 @@ class Link:
         raise NotImplementedError
 
     async def send(self, call: ClientCall) -> None:
+        call.sent = True  # first, as another thread may read the server's question at once
         self.write(call.data or b"", call)
 
     async def pump(self, call: ClientCall) -> None:

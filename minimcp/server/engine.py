@@ -84,9 +84,17 @@ class Engine(Core):
         return MCPError(INVALID_REQUEST, f"The message is over max_message_size ({limit} bytes)")
 
     def salvage(self, data: bytes, error: MCPError) -> Any:
-        """NaN, deep nesting or a huge number leave the id readable, so its sender need not wait.
-        Broken syntax, which raises a subclass, does not."""
-        return {"id": Oversized(data).message_id()} if type(error.__cause__) is ValueError else None
+        """NaN or deep nesting leave the id readable, so its sender need not wait in vain."""
+        if type(error.__cause__) is not ValueError:  # Broken syntax raises a subclass.
+            return None
+        import json
+
+        try:
+            return json.loads(data)
+        except RecursionError:
+            return {"id": Oversized(data).message_id()}
+        except ValueError:
+            return None
 
     def refuse_oversized(self, message: Oversized) -> bytes:
         return error_reply({"id": message.message_id()}, self.too_large())

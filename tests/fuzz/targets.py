@@ -167,10 +167,10 @@ def check_reply(line, reply):
         assert item["jsonrpc"] == "2.0" and ("result" in item) != ("error" in item), item
     try:
         message = strict_json(line.strip(b" \t\r\n"))
-    except ValueError as error:
+    except ValueError:
         assert answer["error"]["code"] == -32700, answer
-        # After a NaN the id may still be read, but not after broken syntax.
-        assert "id" not in answer or type(error) is ValueError and b'"id"' in line, answer
+        if "id" in answer:  # After a NaN the id may still be read, but not after broken syntax.
+            assert owed({"id": json.loads(line)["id"]}) == [answer["id"]], answer
         return
     if isinstance(message, list) and not isinstance(answer, dict):  # a batch that was served
         wanted = [id for item in message for id in owed(item)]
