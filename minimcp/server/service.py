@@ -99,6 +99,9 @@ class Service:
         if ours:
             _signal.signal(_signal.SIGTERM, on_signal)
             _restore_across_forks(_signal, restore)  # A tool's forked worker must die of it.
+        # Behind a tool that computes, each thread on a ping's way waits this long for its turn.
+        interval = sys.getswitchinterval()
+        sys.setswitchinterval(min(interval, 0.001))
         try:
             self.begin()
             self.wait()
@@ -106,6 +109,7 @@ class Service:
             self.shutdown_timeout = 0
             self.stop() if hasattr(self, "reader") else None
         finally:
+            sys.setswitchinterval(interval)
             restore()
         # A cancelled task may have left a thread of a pool behind, and Python joins those.
         pooled = [t for t in threading.enumerate() if t.name.startswith(_POOL_THREADS)]
