@@ -1,5 +1,6 @@
 import contextlib
 import os
+import signal
 import sys
 
 import pytest
@@ -21,6 +22,9 @@ FOLDER = os.environ.get("MINIMCP_FOLDER", str(ROOT))
 os.environ["PYTHONPATH"] = FOLDER
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of them compiles it afresh
 sys.path.insert(0, FOLDER)
+
+# A shell's background job ignores Ctrl-C, and the servers that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_sessionstart():

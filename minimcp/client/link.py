@@ -216,22 +216,26 @@ class Link:
             if glued:
                 return self.receive(data[start:], carrier)
             return self._unreadable(data, f"not JSON: {error}")
-        messages = parsed if type(parsed) is list and parsed else [parsed]  # 2025-03-26 batches
-        for message in messages:
-            if type(message) is not dict or "jsonrpc" not in message:
-                return self.client._traced("!", data)
-        self.client._traced("<", data)
-        for message in messages:
-            id = message.get("id")
-            if "method" in message:
-                self._route(message, carrier, len(data) // len(messages))
-            elif call := self._named(id):
+        if type(parsed) is dict and "jsonrpc" in parsed:
+            self.client._traced("<", data)
+            return self._take(parsed, carrier, len(data))
+        batch = parsed if type(parsed) is list else []  # 2025-03-26
+        sound = batch and all(type(item) is dict and "jsonrpc" in item for item in batch)
+        self.client._traced("<" if sound else "!", data)
+        for message in batch if sound else ():
+            self._take(message, carrier, len(data) // len(batch))
+
+    def _take(self, message: dict[str, Any], carrier: ClientCall | None, size: int) -> None:
+        id = message.get("id")
+        if "method" in message:
+            self._route(message, carrier, size)
+        elif call := self._named(id):
+            call.settle(message)
+        elif id is None and (call := carrier or self._only_call()):
+            # The server could not read the request, so it cannot say which one it was.
+            code = object_at(message, "error").get("code")
+            if code and (carrier or code in (PARSE_ERROR, INVALID_REQUEST)):
                 call.settle(message)
-            elif id is None and (call := carrier or self._only_call()):
-                # The server could not read the request, so it cannot say which one it was.
-                code = object_at(message, "error").get("code")
-                if code and (carrier or code in (PARSE_ERROR, INVALID_REQUEST)):
-                    call.settle(message)
 
     def _unreadable(self, data: bytes | Oversized, why: str) -> None:
         """Fail the call that this was the reply to, rather than let it time out."""

@@ -87,19 +87,21 @@ class Request:
         self.id: str | int = message["id"]
         self.method: str = message["method"]
         self.params: dict[str, Any] = member(message, "params", dict, {})
-        self.meta: dict[str, Any] = member(self.params, "_meta", dict, {})
+        self.meta = member(self.params, "_meta", dict, {}) if "_meta" in self.params else {}
         self.revision = session.revision_for(self.method, self.meta)
 
     def reply(self, result: Any, error: BaseException | None = None) -> None:
         """Answer with a result: a dict, or its members already written as JSON."""
         stamp = self.core.stamp_json if self.revision.modern else ""
-        if stamp and isinstance(result, dict):
-            meta = {**self.core.stamp["_meta"], **result.get("_meta", {})}
-            result, stamp = {**self.core.stamp, **result, "_meta": meta}, ""
-        members = result if type(result) is str else dumps(result)[1:-1]
+        if type(result) is not str:
+            if stamp:
+                meta = {**self.core.stamp["_meta"], **result.get("_meta", {})}
+                result, stamp = {**self.core.stamp, **result, "_meta": meta}, ""
+            result = dumps(result)[1:-1]
         id = self.id if type(self.id) is int else dumps(self.id)
-        text = f'{{"jsonrpc":"2.0","id":{id},"result":{{{members}{stamp}}}}}'
-        self.end(text.encode("utf-8", "replace"), error)
+        result = f'{{"jsonrpc":"2.0","id":{id},"result":{{{result}{stamp}}}}}'
+        result = result.encode("utf-8", "replace")  # Rebinding frees each copy of a large one.
+        self.end(result, error)
 
     def fail(self, error: BaseException) -> None:
         """The one place where an exception becomes a reply (server/tools, "Error Handling")."""

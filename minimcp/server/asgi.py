@@ -8,6 +8,7 @@ import contextvars
 from ..wire.http1 import join_headers
 from .endpoint import Endpoint
 from .exchange import Exchange, Outbox
+from .runtime import keep_freed_memory
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 class ASGIApp:
     def __init__(self, engine: Engine, settings: dict[str, Any]) -> None:
+        keep_freed_memory()
         self._runtime = engine.runtime
         self._endpoint = Endpoint(engine, **settings)
 

@@ -19,12 +19,21 @@ MAX_TASKS = 1024
 
 _open_runtimes: set[Runtime] = set()
 _process_hooks: list[bool] = []
+_memory_kept: list[int] = []
 
 
 def running_loop() -> Any:
     """The event loop of this thread, or None. There is none unless asyncio is loaded."""
     asyncio = sys.modules.get("asyncio")
     return asyncio._get_running_loop() if hasattr(asyncio, "_get_running_loop") else None  # type: ignore[union-attr]
+
+
+def keep_freed_memory() -> None:
+    """For a process that is there to serve. glibc hands back freed memory above twice the largest
+    block, up to 32 MiB, that it has seen freed, and faulting it in again doubles the time of a
+    large message. This block is never touched, so it costs nothing."""
+    if sys.platform == "linux" and not _memory_kept:  # A second block would come from the heap.
+        _memory_kept.append(len(bytes(31 * 1024 * 1024)))
 
 
 def _watch_process() -> None:

@@ -8,6 +8,7 @@ import sys
 import time
 
 from ..core.jsonrpc import MCPError
+from .runtime import keep_freed_memory
 from .threads import SERVER_BUSY, Reader
 
 TYPE_CHECKING = False
@@ -83,9 +84,7 @@ class Service:
         import threading
 
         self._foreground = True
-        # glibc hands freed memory back above twice the largest block that it has seen freed, and
-        # faulting it in again doubles the time of a large message. This block is never touched.
-        bytes(8 * 1024 * 1024)
+        keep_freed_memory()
         ours = threading.current_thread() is threading.main_thread()
         ours = ours and _signal.getsignal(_signal.SIGTERM) == _signal.SIG_DFL
 

@@ -22,7 +22,7 @@ class StdioService(Service):
         super().__init__(engine, shutdown_timeout)
         self._splitter = LineSplitter(engine.server.max_message_size)
         self._lines: list[bytes | Oversized] = []  # read and not yet served, the next one last
-        self._replies: list[bytes] = []  # not yet written
+        self._unsent = b""
         self._input_ended = self._closed = False
         self._received = self._finished = self._finished_at_pause = 0
         self._crowd = max(engine.runtime.max_queued // 2, 64)
@@ -68,7 +68,7 @@ class StdioService(Service):
 
     def step(self) -> bool:
         while not self._lines or self._closed:
-            if self._replies:
+            if self._unsent:
                 self._finish(None, None, 0)
             if self._input_ended or self._closed:
                 self.ask_to_stop()
@@ -102,19 +102,17 @@ class StdioService(Service):
 
     def _finish(self, reply: bytes | None, error: object, count: int = 1) -> None:
         with self._writing:
-            replies = self._replies
-            if reply:
-                replies.append(reply)
+            data = b"".join((self._unsent, reply, b"\n")) if reply else self._unsent
+            self._unsent = data
             # While requests wait, a few small replies share a write. `step` sends what is left.
-            shares = count and self._lines and len(replies) < 16 and len(reply or b"") < 4096
-            if replies and not (shares and not self._closed):
+            if data and not (self._lines and count and len(data) < 4096 and not self._closed):
                 try:
-                    written = os.write(self._output, data := b"\n".join([*replies, b""]))
+                    written = os.write(self._output, data)
                     while written < len(data):
                         written += os.write(self._output, memoryview(data)[written:])
                 except OSError:  # The client is gone.
                     self.shutdown_timeout, self._closed = 0, True
-                replies.clear()
+                self._unsent = b""
             self._finished += count
         if self._closed:
             self.ask_to_stop()
@@ -126,7 +124,7 @@ class StdioService(Service):
         return list(self._channel.running)
 
     def unanswered(self) -> int:
-        return self._received - self._finished + len(self._replies)
+        return self._received - self._finished + bool(self._unsent)
 
 
 def _flush_c_streams() -> None:

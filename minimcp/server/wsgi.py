@@ -6,6 +6,7 @@ import contextvars
 
 from .endpoint import Endpoint
 from .exchange import STATUS_LINES, Exchange, Outbox
+from .runtime import keep_freed_memory
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 class WSGIApp:
     def __init__(self, engine: Engine, settings: dict[str, Any]) -> None:
+        keep_freed_memory()
         self._runtime = engine.runtime
         self._endpoint = Endpoint(engine, **settings)
 

@@ -40,6 +40,10 @@ class LineSplitter:
 
     def feed(self, chunk: bytes) -> list[bytes | Oversized]:
         """The lines that this chunk completes. At the end of the stream, feed a newline."""
+        # Most chunks are exactly one message.
+        if not self.size and chunk.find(b"\n") + 1 == len(chunk) <= self.limit:
+            if chunk.startswith(b"{"):
+                return [chunk[:-1]]
         lines: list[bytes | Oversized] = []
         start = 0
         while start < len(chunk):
