@@ -49,14 +49,14 @@ peers: .peers/plain/done
 	$(PYTHON) -m venv .venv
 
 .venv/%.done: requirements/%.txt | .venv/pyvenv.cfg
-	$(BIN)/python -m pip install -q --disable-pip-version-check -r $<
+	$(BIN)/python -m pip install -qq --disable-pip-version-check -r $<
 	touch $@
 
 .venv/dev.done: .venv/test.done
 
 .peers/%/done: requirements/peer-%.txt
 	$(PYTHON) -m venv --without-pip $(@D)
-	$(PYTHON) -m pip --python $(@D)/bin/python install -q --disable-pip-version-check -r $<
+	$(PYTHON) -m pip --python $(@D)/bin/python install -qq --disable-pip-version-check -r $<
 	touch $@
 
 # The conformance runner needs Node 22 or later: the machine's own, or else conda-forge's.
