@@ -24,7 +24,7 @@ def _refuse_constant(name):
 class Wire:
     def __init__(self, timeout):
         self.timeout = timeout
-        self.inbox = queue.SimpleQueue()  # messages, and Mismatches found while reading
+        self.inbox = queue.Queue()  # messages, and Mismatches found while reading
 
     def deliver(self, data, check=None):
         try:
@@ -204,7 +204,7 @@ class OldSse(Http):
 
     def __init__(self, url, revision, timeout):
         super().__init__(url, revision, timeout)
-        self.endpoints = queue.SimpleQueue()
+        self.endpoints = queue.Queue()
         self.request("GET")
         try:
             self.endpoint = self.endpoints.get(timeout=timeout)

@@ -108,6 +108,7 @@ def test_a_host_program_pumps_serial_handlers():
         while ran < 3:
             ran += server.pump(20)
         assert [text_of(client.reply(id)["result"]) for id in ids] == ["7"] * 3
+        assert [server.pump() for _ in range(100)] == [0] * 100  # It never blocks the host.
 
 
 def test_serial_handlers_get_one_thread_where_nobody_pumps():

@@ -29,7 +29,7 @@ class Peer:
     """A client that checks each message against the schema of its revision."""
 
     def __init__(self, server, revision=NEWEST):
-        self.inbox, self.revision, self.method = queue.SimpleQueue(), revision, None
+        self.inbox, self.revision, self.method = queue.Queue(), revision, None
         self.connection = server.connect(self.inbox.put)
         if revision != NEWEST:
             info = {"name": "test", "version": "1"}

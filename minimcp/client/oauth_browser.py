@@ -42,7 +42,7 @@ class RedirectListener:
         except OSError as error:
             raise oauth_error(f"cannot listen at {uri}: {error}") from None
         self.uri = uri.replace(":0/", f":{self.socket.getsockname()[1]}/", 1)
-        self.outcomes: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self.outcomes: queue.Queue[Any] = queue.Queue()
 
     def wait(self, show: Callable[[], Any], state: str, timeout: float) -> str:
         """Call `show`, and give the address of the first visit that carries `state`."""

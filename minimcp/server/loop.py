@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import _queue
 import asyncio
 import os
+import queue
 import sys
 
 from ..wire.codec import optional_module
@@ -70,7 +70,7 @@ def enter_on_loop(manager: Any, loop: Any, handlers: Lane) -> tuple[Any, Callabl
 
     One task does both, as task groups and cancel scopes need.
     """
-    outcomes: Any = _queue.SimpleQueue()
+    outcomes: Any = queue.Queue()
     ending = loop.create_future()
 
     async def hold() -> None:
@@ -93,7 +93,7 @@ def enter_on_loop(manager: Any, loop: Any, handlers: Lane) -> tuple[Any, Callabl
             loop.call_soon_threadsafe(lambda: ending.done() or ending.set_result(None))
             try:  # A handler that is still running may be blocking the loop for good.
                 outcome(2 if handlers.active else None)
-            except _queue.Empty:
+            except queue.Empty:
                 pass
 
     asyncio.run_coroutine_threadsafe(hold(), loop)

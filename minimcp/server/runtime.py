@@ -7,7 +7,7 @@ import _thread
 import os
 import sys
 
-from .threads import Lane, Timers, Workers
+from .threads import Bell, Lane, Timers, Workers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -80,6 +80,7 @@ class Runtime:
         self.pumper: int | None = None  # the host's thread that runs serial handlers
         self._stand_in = self._entered_apart = False
         self._inbox: Any = _queue.SimpleQueue()
+        self._posted = Bell()
         self.workers = Workers()
         self.timers = Timers(self.workers)
         if self.serial:
@@ -97,13 +98,17 @@ class Runtime:
     def post(self, function: Callable[..., object], *arguments: Any) -> None:
         """Have the pumping thread call a function."""
         self._inbox.put((function, arguments))
+        self._posted.ring()
 
     def pump(self, timeout: float | None) -> int:
         """Wait for something to be posted, then run a few. Returns how many."""
+        self._posted.wait(0)  # It may have rung for what has been run since.
+        if self._inbox.empty():
+            self._posted.wait(timeout)
         ran = 0
         while ran < 32 and not self._stand_in:
             try:
-                function, arguments = self._inbox.get(ran == 0, timeout)
+                function, arguments = self._inbox.get_nowait()
             except _queue.Empty:
                 break
             function(*arguments)

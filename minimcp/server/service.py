@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     from .call import Call
     from .engine import Engine
 
-_POOL_THREADS = ("asyncio_", "ThreadPoolExecutor")
-
 
 class Service:
     """What `MCPServer.start` returns. A transport fills in the methods at the end."""
@@ -111,7 +109,7 @@ class Service:
             sys.setswitchinterval(interval)
             restore()
         # A cancelled task may have left a thread of a pool behind, and Python joins those.
-        pooled = [t for t in threading.enumerate() if t.name.startswith(_POOL_THREADS)]
+        pooled = list(getattr(sys.modules.get("concurrent.futures.thread"), "_threads_queues", ()))
         for thread in pooled if self.engine.runtime.cancelled_a_task else ():
             thread.join(0.5 / len(pooled))
             self.stuck = self.stuck or thread.is_alive()

@@ -32,6 +32,26 @@ def log_exception(error: BaseException) -> None:
     sys.__excepthook__(type(error), error, error.__traceback__)
 
 
+class Bell:
+    """A wake-up that is kept until someone waits.
+
+    It serves for waits with a time-out, since SimpleQueue.get can miss a short one and block.
+    """
+
+    def __init__(self) -> None:
+        self._silent = _thread.allocate_lock()
+        self._silent.acquire()
+
+    def ring(self) -> None:
+        try:
+            self._silent.release()
+        except RuntimeError:
+            pass  # It is ringing already.
+
+    def wait(self, timeout: float | None) -> None:
+        self._silent.acquire(timeout=-1 if timeout is None else timeout)
+
+
 class Workers:
     """Runs functions on daemon threads, and keeps idle threads for the next ones."""
 
@@ -234,7 +254,7 @@ class Timers:
         self._workers = workers
         self._due: dict[object, tuple[float, Callable[[], object]]] = {}
         self._next: float | None = None  # when the thread wakes; None while there is no thread
-        self._alarm: Any = _queue.SimpleQueue()
+        self._alarm = Bell()
         self._lock = _thread.allocate_lock()
 
     def set(self, key: object, delay: float, function: Callable[[], object]) -> None:
@@ -245,7 +265,7 @@ class Timers:
             if self._next is not None and self._next <= when:
                 return
             try:
-                self._workers.spawn(self._run) if self._next is None else self._alarm.put(None)
+                self._workers.spawn(self._run) if self._next is None else self._alarm.ring()
                 self._next = when
             except RuntimeError:
                 pass  # No thread now. The next timer tries again, for this one too.
@@ -257,14 +277,11 @@ class Timers:
     def close(self) -> None:
         with self._lock:
             self._due.clear()
-        self._alarm.put(None)
+        self._alarm.ring()
 
     def _run(self) -> None:
         while (wait := self._fire()) is not None:
-            try:
-                self._alarm.get(timeout=min(max(wait, 0.005), 86400))
-            except _queue.Empty:
-                pass
+            self._alarm.wait(min(max(wait, 0.005), 86400))
 
     def _fire(self) -> float | None:
         """Call what is due, and return the time until the next timer."""
