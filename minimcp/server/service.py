@@ -156,6 +156,7 @@ class Service:
                 call.dialogue.abort(MCPError(SERVER_BUSY, "The server is shutting down"))
 
     def _cancel_calls(self) -> None:
+        self._end_waits()  # in case the thread that was to do it has not run yet
         for call in self.calls():
             call.cancel(MCPError(SERVER_BUSY, "The server shut down before the call ended"))
         if self.engine.runtime.users == 1:

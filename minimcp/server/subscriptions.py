@@ -92,8 +92,10 @@ class Subscriptions:
 
     def end(self, call: Call) -> None:
         """Close a stream from our side ("Graceful Closure", and basic/patterns/cancellation)."""
-        call.reply({"_meta": {SUBSCRIPTION_ID: call.id}})
-        call.channel.send(notification("notifications/cancelled", {"requestId": call.id}))
+        with self._lock:
+            if call.open:
+                call.reply({"_meta": {SUBSCRIPTION_ID: call.id}})
+                call.channel.send(notification("notifications/cancelled", {"requestId": call.id}))
 
     def subscribe(self, call: Call) -> dict[str, Any]:
         """The legacy resources/subscribe and resources/unsubscribe."""
