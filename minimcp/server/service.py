@@ -54,10 +54,14 @@ class Service:
         self.ask_to_stop()
         self.wait()
 
-    def ask_to_stop(self) -> None:
-        """Returns at once. It takes no lock that others hold, so a signal handler may call it."""
+    def ask_to_stop(self, here: bool = False) -> None:
+        """It takes no lock that others hold, so a signal handler may call it.
+
+        It returns at once, unless this thread has nothing else to do and offers to do the work
+        `here`, which spares a thread that there may be no memory for.
+        """
         if self._stopping.acquire(blocking=False):
-            _apart(self._drain)
+            self._drain() if here else _apart(self._drain)
 
     def wait(self) -> None:
         """Block until the transport has ended, running serial handlers if they are ours."""
@@ -121,9 +125,11 @@ class Service:
         try:
             self.quiesce()
             # Sending can block for good, so each round of it has a thread of its own.
-            _apart(self._end_waits)
+            if self.calls():
+                _apart(self._end_waits)
             self._linger(self.unanswered, lambda: self.shutdown_timeout)
-            _apart(self._cancel_calls)
+            if self.calls() or self.engine.dialogues:
+                _apart(self._cancel_calls)
             # Handlers that are running now belong to another transport, if there is one.
             busy = runtime.busy if runtime.users == 1 else int
             self._linger(lambda: self.unanswered() + busy(), lambda: 0.5)

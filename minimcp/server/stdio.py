@@ -71,7 +71,7 @@ class StdioService(Service):
             if self._unsent:
                 self._finish(None, None, 0)
             if self._input_ended or self._closed:
-                self.ask_to_stop()
+                self.ask_to_stop(here=True)
                 return False
             try:
                 chunk = os.read(self._input, 65536)
