@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..core.jsonrpc import INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR, MCPError, error_reply
-from ..core.lifecycle import META_VERSION
+from ..core.lifecycle import META_SUBSCRIPTION, META_VERSION
 from ..schema.problems import shown_value
 from ..wire.codec import MAX_MESSAGE_SIZE, encode, loads, natural
 from ..wire.lines import Oversized
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from ..core.lifecycle import Revision
     from .listening import NoticeStream
     from .session import ClientSession
-
-_META_SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
 
 
 def has_room(queue: Sized, size: int) -> bool:
@@ -261,7 +259,7 @@ class Link:
             message["on_progress"] = call.on_progress
             host = call if self.shared else carrier
         elif method == "notifications/subscriptions/acknowledged":
-            call = self._named(object_at(params, "_meta").get(_META_SUBSCRIPTION)) or carrier
+            call = self._named(object_at(params, "_meta").get(META_SUBSCRIPTION)) or carrier
             if call and call.on_open:
                 call.on_open(params)
             return

@@ -10,7 +10,7 @@ from ..core.primitives import not_found
 from ..schema.problems import Invalid
 from ..schema.signature import Signature
 from .context import Context, InputRequiredResult, require_plain
-from .threads import SERVER_BUSY, SLOW_JOB, Job
+from .threads import SERVER_BUSY, SLOW_JOB, Job, busy_error
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -109,7 +109,7 @@ class Handler(Job):
             if hasattr(value, "__await__"):  # An async function behind a plain wrapper.
                 call.lane = lane = self.engine.runtime.tasks
                 if lane.active >= lane.limit + lane.backlog:
-                    raise MCPError(SERVER_BUSY, "The server is busy (max_queued); try again later")
+                    raise busy_error("max_queued")
                 lane.occupy()
                 return self.run_task(call, value)
         except BaseException as error:  # sys.exit() in a tool must not end the server.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import _thread
 
 from ..core.jsonrpc import INVALID_PARAMS, MCPError, member
+from ..core.lifecycle import META_SUBSCRIPTION
 from .call import notification
 from .threads import SERVER_BUSY
 
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
 
     from .call import Call, LiveSession
 
-SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
 MAX_LISTENERS = 4096
 MAX_SUBSCRIBED_URIS = 1000  # for one listener
 MAX_SUBSCRIBED_BYTES = 32 * 1024 * 1024  # for all together
@@ -72,7 +72,7 @@ class Subscriptions:
         agreed: dict[str, Any] = {f"{kind}ListChanged": True for kind in kinds}
         if uris:
             agreed["resourceSubscriptions"] = uris
-        listener = Listener(kinds, {"_meta": {SUBSCRIPTION_ID: call.id}})
+        listener = Listener(kinds, {"_meta": {META_SUBSCRIPTION: call.id}})
         listener.uris = {uri for uri in uris[:MAX_SUBSCRIBED_URIS] if self._may_see(call, uri)}
         acknowledged = {**listener.params, "notifications": agreed}
         # The lock keeps notices from overtaking the acknowledgment, or falling in a gap after it.
@@ -94,7 +94,7 @@ class Subscriptions:
         """Close a stream from our side ("Graceful Closure", and basic/patterns/cancellation)."""
         with self._lock:
             if call.open:
-                call.reply({"_meta": {SUBSCRIPTION_ID: call.id}})
+                call.reply({"_meta": {META_SUBSCRIPTION: call.id}})
                 call.channel.send(notification("notifications/cancelled", {"requestId": call.id}))
 
     def subscribe(self, call: Call) -> dict[str, Any]:

@@ -27,6 +27,10 @@ STANDBY_TICK = 0.003
 SLOW_JOB = 0.00025
 
 
+def busy_error(cause: object) -> MCPError:
+    return MCPError(SERVER_BUSY, f"The server is busy ({cause}); try again later")
+
+
 def log_exception(error: BaseException) -> None:
     """The traceback, on stderr. It loads no module, and passes by the host program's hook."""
     sys.__excepthook__(type(error), error, error.__traceback__)
@@ -127,7 +131,7 @@ class Lane:
                 self._queued_bytes += len(call.data)
                 return self._queue.append((job, call))
             else:
-                raise MCPError(SERVER_BUSY, "The server is busy (max_queued); try again later")
+                raise busy_error("max_queued")
         if not self._launch(job, call):
             self.release()
 
@@ -135,7 +139,7 @@ class Lane:
         try:
             self.start(self._work, job, call)
         except (RuntimeError, OSError) as error:  # no thread, or no descriptor for the loop
-            call.fail(MCPError(SERVER_BUSY, f"The server is busy ({error}); try again later"))
+            call.fail(busy_error(error))
             return False
         return True
 
