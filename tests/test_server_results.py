@@ -393,6 +393,19 @@ def test_an_image_knows_its_type(tmp_path):
             Image(**wrong)
 
 
+@pytest.mark.parametrize("uri, method", [("r://a", "list"), ("r://{x}", "templates/list")])
+def test_a_removed_resource_is_neither_listed_nor_read(uri, method):
+    server = MCPServer()
+    server.add_resource(lambda x="": "here", uri)
+    key = "resources" if method == "list" else "resourceTemplates"
+    with DirectClient(server) as client:
+        assert len(client.result(f"resources/{method}")[key]) == 1
+        assert "result" in client.request("resources/read", {"uri": "r://a"})
+        server.remove_resource(uri)
+        assert client.result(f"resources/{method}")[key] == []
+        assert "error" in client.request("resources/read", {"uri": "r://a"})
+
+
 def test_pages_follow_changes():
     server = MCPServer(page_size=2)
     for name in "abcde":
