@@ -22,7 +22,7 @@ PUBLIC_NAMES = {
     "server.questions": "Elicit ElicitUrl ListRoots Sample",
     "server.access": "AccessToken AuthSettings",
     "client.client": "AsyncClient Client",
-    "client.waiting": "BAD_REPLY BAD_USAGE CALLBACK_FAILED CONNECTION_FAILED HTTP_ERROR"
+    "base.codes": "BAD_REPLY BAD_USAGE CALLBACK_FAILED CONNECTION_FAILED HTTP_ERROR"
     " REQUEST_TIMEOUT",
     "client.oauth": "OAuth",
     "client.oauth_storage": "FileTokenStorage",

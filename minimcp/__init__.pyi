@@ -1,15 +1,15 @@
 """The public names, for type checkers. __init__.py loads them on demand."""
 
+from .base.codes import BAD_REPLY as BAD_REPLY
+from .base.codes import BAD_USAGE as BAD_USAGE
+from .base.codes import CALLBACK_FAILED as CALLBACK_FAILED
+from .base.codes import CONNECTION_FAILED as CONNECTION_FAILED
+from .base.codes import HTTP_ERROR as HTTP_ERROR
+from .base.codes import REQUEST_TIMEOUT as REQUEST_TIMEOUT
 from .client.client import AsyncClient as AsyncClient
 from .client.client import Client as Client
 from .client.oauth import OAuth as OAuth
 from .client.oauth_storage import FileTokenStorage as FileTokenStorage
-from .client.waiting import BAD_REPLY as BAD_REPLY
-from .client.waiting import BAD_USAGE as BAD_USAGE
-from .client.waiting import CALLBACK_FAILED as CALLBACK_FAILED
-from .client.waiting import CONNECTION_FAILED as CONNECTION_FAILED
-from .client.waiting import HTTP_ERROR as HTTP_ERROR
-from .client.waiting import REQUEST_TIMEOUT as REQUEST_TIMEOUT
 from .core.dispatch import Core as Core
 from .core.jsonrpc import MCPError as MCPError
 from .core.jsonrpc import ToolError as ToolError

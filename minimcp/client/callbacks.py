@@ -6,10 +6,11 @@ import collections
 import os
 import threading
 
+from ..base.codes import BAD_USAGE, CALLBACK_FAILED, CONNECTION_FAILED
 from ..core.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, MCPError
 from .link import object_at, text_at
 from .results import ChangeNotice, ElicitParams, LogNotice, SampleParams, as_record
-from .waiting import BAD_USAGE, CALLBACK_FAILED, CONNECTION_FAILED, run_blocking
+from .waiting import run_blocking
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import sys
 
+from ..base.codes import BAD_REPLY, LOCAL_CODES
 from ..core.jsonrpc import HEADER_MISMATCH, MCPError
 from ..schema.problems import shown_value
 from ..schema.validator import compile_schema
@@ -22,7 +23,7 @@ from .results import (
     list_at,
 )
 from .session import ClientSession
-from .waiting import BAD_REPLY, LOCAL_CODES, Waiter, run_blocking
+from .waiting import Waiter, run_blocking
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

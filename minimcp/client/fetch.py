@@ -7,6 +7,7 @@ import socket
 import time
 import urllib.parse
 
+from ..base.codes import BAD_REPLY, BAD_USAGE, CONNECTION_FAILED, REQUEST_TIMEOUT
 from ..core.jsonrpc import MCPError
 from ..version import __version__
 from ..wire.codec import MAX_MESSAGE_SIZE
@@ -19,14 +20,7 @@ from ..wire.http1 import (
     is_header_value,
     is_token,
 )
-from .waiting import (
-    BAD_REPLY,
-    BAD_USAGE,
-    CONNECTION_FAILED,
-    REQUEST_TIMEOUT,
-    Waiter,
-    run_blocking,
-)
+from .waiting import Waiter, run_blocking
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from ..base.codes import BAD_REPLY, LOCAL_CODES, REQUEST_TIMEOUT
 from ..core.jsonrpc import UNSUPPORTED_VERSION, MCPError
 from ..core.lifecycle import META_SERVER, NEWEST, NEWEST_LEGACY, REVISIONS
 from ..schema.problems import shown_value
 from ..version import __version__
 from .link import ClientCall, message_bytes, object_at
-from .waiting import BAD_REPLY, LOCAL_CODES, REQUEST_TIMEOUT, http_status
+from .waiting import http_status
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from ..base.codes import BAD_REPLY, BAD_USAGE, LOCAL_CODES
 from ..core.jsonrpc import INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR, MCPError, error_reply
 from ..core.lifecycle import META_SUBSCRIPTION, META_VERSION
 from ..schema.problems import shown_value
 from ..wire.codec import MAX_MESSAGE_SIZE, encode, loads, natural
 from ..wire.lines import Oversized
-from .waiting import BAD_REPLY, BAD_USAGE, LOCAL_CODES, Waiter, ended_error, http_status
+from .waiting import Waiter, ended_error, http_status
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -5,17 +5,10 @@ from __future__ import annotations
 import math
 import time
 
+from ..base.codes import BAD_USAGE, CONNECTION_FAILED, LOCAL_CODES
 from ..core.jsonrpc import MCPError
 from .link import ClientCall, object_at
-from .waiting import (
-    BAD_USAGE,
-    CONNECTION_FAILED,
-    LOCAL_CODES,
-    Waiter,
-    ended_error,
-    http_status,
-    run_blocking,
-)
+from .waiting import Waiter, ended_error, http_status, run_blocking
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

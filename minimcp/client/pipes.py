@@ -14,11 +14,12 @@ import sys
 import threading
 import time
 
+from ..base.codes import CONNECTION_FAILED
 from ..core.jsonrpc import MCPError
 from ..wire.lines import LineSplitter
 from .child import end_process_tree, launch_child, wait_for_process_tree
 from .link import ClientCall, Link, has_room
-from .waiting import CAN_POLL, CONNECTION_FAILED, wait_for_fd
+from .waiting import CAN_POLL, wait_for_fd
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -8,13 +8,14 @@ from __future__ import annotations
 import math
 import time
 
+from ..base.codes import BAD_REPLY, CONNECTION_FAILED, HTTP_ERROR
 from ..core.jsonrpc import HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION, MCPError
 from ..wire.codec import loads
 from ..wire.headers import NAMED_BY, encode_header_value
 from ..wire.sse import SSEParser
 from .fetch import WebAddress, WebConnection, default_headers, header_lines
 from .link import ClientCall, Link, object_at, text_at
-from .waiting import BAD_REPLY, CONNECTION_FAILED, HTTP_ERROR, run_blocking
+from .waiting import run_blocking
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

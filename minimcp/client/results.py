@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..base.codes import BAD_REPLY
 from ..core.jsonrpc import MCPError
 from ..schema.problems import shown_value
 from ..wire.records import (
@@ -19,7 +20,6 @@ from ..wire.records import (
     ToolAnnotations,
 )
 from .link import object_at, text_at
-from .waiting import BAD_REPLY
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

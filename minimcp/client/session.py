@@ -10,6 +10,7 @@ import threading
 import time
 import weakref
 
+from ..base.codes import BAD_REPLY, BAD_USAGE, CONNECTION_FAILED, REQUEST_TIMEOUT
 from ..core.jsonrpc import UNSUPPORTED_VERSION, MCPError
 from ..core.lifecycle import META_CAPABILITIES, META_CLIENT, META_LOG_LEVEL, REVISIONS
 from ..schema.problems import shown_value
@@ -19,18 +20,7 @@ from .handshake import CLIENT_INFO, Handshake
 from .link import ClientCall, InProcessLink, Link, object_at
 from .listening import ask_for_notices, catch_up, replace_stream
 from .results import ServerInfo
-from .waiting import (
-    BAD_REPLY,
-    BAD_USAGE,
-    CONNECTION_FAILED,
-    REQUEST_TIMEOUT,
-    Waiter,
-    closed_error,
-    ended_error,
-    http_status,
-    run_blocking,
-    start_daemon,
-)
+from .waiting import Waiter, closed_error, ended_error, http_status, run_blocking, start_daemon
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -15,6 +15,7 @@ import sys
 import threading
 import time
 
+from ..base.codes import BAD_USAGE, CONNECTION_FAILED, HTTP_ERROR, REQUEST_TIMEOUT
 from ..core.jsonrpc import MCPError
 
 TYPE_CHECKING = False
@@ -23,15 +24,6 @@ if TYPE_CHECKING:
     from typing import Any, Callable, TypeVar
 
     Outcome = TypeVar("Outcome")
-
-# Failures on this side (basic/index, "Error Codes"). A peer's error never keeps such a code.
-LOCAL_CODES = range(-31099, -31000)
-CONNECTION_FAILED = -31001
-REQUEST_TIMEOUT = -31002
-HTTP_ERROR = -31003
-BAD_REPLY = -31004
-CALLBACK_FAILED = -31005
-BAD_USAGE = -31006
 
 # Progress renews a time-out, but only up to this many times its length in all
 # (basic/patterns/cancellation, "Timeouts").

@@ -6,7 +6,7 @@ import json
 import os
 import re
 
-from ..client.waiting import BAD_USAGE
+from ..base.codes import BAD_USAGE
 from ..core.jsonrpc import MCPError
 from ..schema.validator import validate
 

@@ -12,10 +12,11 @@ import re
 import threading
 import time
 
+from ..base.codes import BAD_USAGE
 from ..client.callbacks import log_client_warning
 from ..client.client import Client
 from ..client.results import ToolInfo, ToolResult
-from ..client.waiting import BAD_USAGE, start_daemon
+from ..client.waiting import start_daemon
 from ..core.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, MCPError
 from ..wire.codec import dumps
 from .adapters import ModelAdapters, model_arguments, text_result

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
+from ..base.codes import BAD_REPLY, HTTP_ERROR
 from ..client.fetch import http_fetch
-from ..client.waiting import BAD_REPLY, HTTP_ERROR
 from ..core.jsonrpc import MCPError
 from ..wire.codec import dumps, encode, loads
 from .adapters import ModelAdapters, model_arguments

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..base.codes import REQUEST_CANCELLED
 from ..core.jsonrpc import MCPError, Request
 from ..core.lifecycle import META_CAPABILITIES, Session
 from ..wire.codec import encode
@@ -13,8 +14,6 @@ if TYPE_CHECKING:
     from ..core.lifecycle import Revision
     from .engine import Engine
     from .threads import Lane, Reader
-
-REQUEST_CANCELLED = -31499  # Middleware sees it. It is never sent.
 
 
 def notification(method: str, params: dict[str, Any]) -> bytes:

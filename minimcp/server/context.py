@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import _queue
 
+from ..base.codes import SERVER_TIMEOUT
 from ..core.jsonrpc import MCPError
 from ..core.lifecycle import LOG_LEVELS, META_CLIENT, META_LOG_LEVEL
 from ..wire.codec import encode, loads
 from ..wire.records import Record, ResourceContents
 from .call import Channel, notification
 from .runtime import running_loop
-from .threads import SERVER_TIMEOUT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -9,11 +9,11 @@ from __future__ import annotations
 import _thread
 import os
 
+from ..base.codes import SERVER_BUSY, SERVER_TIMEOUT
 from ..core.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS, MISSING_CAPABILITY, MCPError, member
 from ..wire.codec import encode, loads
 from .questions import QUESTION_METHODS, Question, fit_question
 from .state import open_state, purpose_of, seal_state
-from .threads import SERVER_BUSY, SERVER_TIMEOUT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

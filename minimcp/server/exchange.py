@@ -6,6 +6,7 @@ import _queue
 import _thread
 import time
 
+from ..base.codes import SERVER_BUSY
 from ..core.jsonrpc import (
     HEADER_MISMATCH,
     INVALID_PARAMS,
@@ -21,7 +22,6 @@ from ..core.lifecycle import META_VERSION, REVISIONS, revision_named
 from ..wire.headers import NAMED_BY, header_matches, value_at
 from ..wire.sse import SSE_KEEP_ALIVE, sse_event
 from .call import Channel, LiveSession
-from .threads import SERVER_BUSY
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

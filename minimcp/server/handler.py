@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import time
 
+from ..base.codes import SERVER_BUSY
 from ..core.jsonrpc import MCPError
 from ..core.primitives import not_found
 from ..schema.problems import Invalid
 from ..schema.signature import Signature
 from .context import Context, InputRequiredResult, require_plain
-from .threads import SERVER_BUSY, SLOW_JOB, Job, busy_error
+from .threads import SLOW_JOB, Job, busy_error
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

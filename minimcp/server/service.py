@@ -7,9 +7,10 @@ import os
 import sys
 import time
 
+from ..base.codes import SERVER_BUSY
 from ..core.jsonrpc import MCPError
 from .runtime import keep_freed_memory
-from .threads import SERVER_BUSY, Reader
+from .threads import Reader
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import _thread
 
+from ..base.codes import SERVER_BUSY
 from ..core.jsonrpc import INVALID_PARAMS, MCPError, member
 from ..core.lifecycle import META_SUBSCRIPTION
 from .call import notification
-from .threads import SERVER_BUSY
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

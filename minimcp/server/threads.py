@@ -7,6 +7,8 @@ import _thread
 import sys
 import time
 
+from ..base.codes import SERVER_BUSY
+from ..base.pool import MAX_IDLE_THREADS
 from ..core.jsonrpc import MCPError
 
 TYPE_CHECKING = False
@@ -15,11 +17,6 @@ if TYPE_CHECKING:
 
     from .call import Call
 
-# Outside the range that JSON-RPC reserves (basic/index, "Error Codes").
-SERVER_BUSY = -31503
-SERVER_TIMEOUT = -31504
-
-MAX_IDLE_THREADS = 64
 MAX_QUEUED_BYTES = 256 * 1024 * 1024
 # A job that holds the reader for one whole tick loses it.
 STANDBY_TICK = 0.003

@@ -1,7 +1,7 @@
 """Fuzzes one parser with atheris: `python tests/fuzz/run.py TARGET SECONDS` (docs/limits.md).
 
 An input that breaks the target is written to results/fuzz/. Add it to FINDINGS in
-tests/test_properties_parsers.py.
+tests/wire/test_properties_parsers.py.
 """
 
 import json
@@ -12,7 +12,7 @@ from pathlib import Path
 import atheris
 
 ROOT = Path(__file__).resolve().parents[2]
-sys.path[:0] = str(ROOT), str(ROOT / "tests")
+sys.path[:0] = str(ROOT), str(ROOT / "tests"), str(ROOT / "tests" / "helpers")
 
 with atheris.instrument_imports(include=["minimcp", "h11"]):
     from fuzz import targets

@@ -22,7 +22,7 @@ def web_server(command, grace=1, **variables):
         words += ["--bind", "127.0.0.1:PORT", "--graceful-timeout", grace]
     folders = [os.environ["PYTHONPATH"], str(ROOT / "tests" / "peers"), str(ROOT / "spec")]
     environment = {**os.environ, **variables, "PYTHONPATH": os.pathsep.join(folders)}
-    return listening(sys.executable, "-m", *words, env=environment, cwd=ROOT / "tests")
+    return listening(sys.executable, "-m", *words, env=environment, cwd=ROOT / "tests" / "helpers")
 
 
 class Caller(run.Player):

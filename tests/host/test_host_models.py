@@ -6,7 +6,7 @@ import json
 import threading
 
 import pytest
-from test_host_hub import Scripted
+from scripted_server import Scripted
 
 from minimcp import Audio, CallToolResult, Hub, Image, MCPError, MCPServer, run_tool_loop
 

@@ -8,7 +8,7 @@ import time
 
 import pytest
 from rawclient import PipeClient, modern_request, text_of
-from test_server_stdio import call, pipe, script
+from scripts import call, pipe, script
 
 # No system has room for such a stack, so from here on every new thread really fails to start.
 NO_MORE_THREADS = "import threading; threading.stack_size(2**50)"

@@ -13,13 +13,11 @@ import time
 
 import pytest
 import trustme
+from clientsupport import (
+    fails,
+)
 from hypothesis import given, settings, strategies
 from support import free_port
-from test_client_stdio import (
-    fails,
-    make,  # noqa: F401
-    skip_time,  # noqa: F401
-)
 
 from minimcp import (
     BAD_REPLY,
@@ -30,8 +28,6 @@ from minimcp import (
     Client,
     MCPError,
 )
-
-# ruff: noqa: F811
 
 
 class Handler(http.server.BaseHTTPRequestHandler):

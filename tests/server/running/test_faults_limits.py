@@ -4,7 +4,7 @@ import asyncio
 import json
 
 from rawclient import DirectClient, modern_request
-from test_http_server import HEAD, PING, dial, read_response, serving
+from rawhttp import HEAD, PING, dial, read_response, serving
 
 from minimcp import InputRequiredResult, ListRoots, MCPServer
 

@@ -3,7 +3,6 @@
 import asyncio
 import concurrent.futures
 import contextlib
-import inspect
 import json
 import os
 import queue
@@ -15,6 +14,7 @@ import threading
 import time
 
 import pytest
+from clientsupport import fails
 from support import ROOT
 
 from minimcp import (
@@ -93,55 +93,6 @@ def run(client, code, **options):
     return json.loads(client.call_tool("run", {"code": code}, **options).text)
 
 
-class OnALoop:
-    """An AsyncClient behind blocking methods, so that one test serves both clients."""
-
-    def __init__(self, *arguments, **options):
-        self.client = AsyncClient(*arguments, **options)
-
-    def __enter__(self):
-        self.loop = asyncio.new_event_loop()
-        self.thread = threading.Thread(target=self.loop.run_forever, daemon=True)
-        self.thread.start()
-        try:
-            self.connect()
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *exception):
-        self.close()
-        self.loop.call_soon_threadsafe(self.loop.stop)
-        self.thread.join()
-        self.loop.close()
-
-    def __getattr__(self, name):
-        value = getattr(self.client, name)
-        if not inspect.iscoroutinefunction(value):
-            return value
-        return lambda *a, **k: asyncio.run_coroutine_threadsafe(value(*a, **k), self.loop).result()
-
-
-def client_threads():
-    return [thread for thread in threading.enumerate() if thread.name == "minimcp-client"]
-
-
-@pytest.fixture(params=[Client, OnALoop], ids=["blocking", "async"])
-def make(request):
-    before = client_threads()
-    yield request.param
-    assert set(client_threads()) <= set(before)
-
-
-@pytest.fixture
-def skip_time(monkeypatch):
-    """A function that puts the clock forward, so that no test waits for a long time-out."""
-    monotonic, skipped = time.monotonic, []
-    monkeypatch.setattr(time, "monotonic", lambda: monotonic() + sum(skipped))
-    return skipped.append
-
-
 def modules_with(name):
     """Where the package, or the single file, keeps a private name."""
     with contextlib.suppress(MCPError):
@@ -150,13 +101,6 @@ def modules_with(name):
     modules = [module for module in modules if name in vars(module)]
     assert modules
     return modules
-
-
-@contextlib.contextmanager
-def fails(code, match=None):
-    with pytest.raises(MCPError, match=match) as caught:
-        yield caught
-    assert caught.value.code == code, caught.value
 
 
 def is_running(pid):

@@ -76,7 +76,7 @@ def test_the_table_of_requirements_names_what_exists():
         assert transcripts or tests or re.match(r"(Author's duty|Does not apply): ", cover), cover
         named.update(transcripts)
         for file, function in tests:
-            source = (ROOT / "tests" / file).read_text("utf-8")
+            source = next((ROOT / "tests").rglob(file)).read_text("utf-8")
             assert f"def {function}(" in source, requirement
     assert named == set(TRANSCRIPTS)
 

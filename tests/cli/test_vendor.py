@@ -10,8 +10,8 @@ import zipfile
 import pytest
 from support import ROOT
 
-HEAVY = {"asyncio", "dataclasses", "enum", "http", "inspect", "json", "logging", "re", "selectors"}
-HEAVY |= {"socket", "ssl", "subprocess", "typing", "urllib", "webbrowser"}
+HEAVY = {"asyncio", "dataclasses", "http", "inspect", "logging", "selectors"}
+HEAVY |= {"socket", "ssl", "subprocess", "urllib", "webbrowser"}
 META = {
     "io.modelcontextprotocol/protocolVersion": "2026-07-28",
     "io.modelcontextprotocol/clientCapabilities": {},

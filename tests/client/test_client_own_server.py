@@ -8,12 +8,10 @@ import sys
 import time
 
 import pytest
+from clientsupport import client_threads, fails
 from support import ROOT, free_port
-from test_client_stdio import client_threads, fails, make  # noqa: F401
 
 from minimcp import CONNECTION_FAILED, REQUEST_TIMEOUT, Client
-
-# ruff: noqa: F811
 
 SERVER = """
 import threading, time

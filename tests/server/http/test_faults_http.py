@@ -22,7 +22,7 @@ from rawclient import (
     text_of,
     web_server,
 )
-from test_http_server import call, dial, read_response, serving, sized
+from rawhttp import call, dial, read_response, serving, sized
 
 from minimcp import Context, MCPServer
 

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from clisupport import COMMAND, cli, environment, failure, web_api
-from test_oauth import Handler, Mock, visit
+from mock_login import Handler, Mock, visit
 
 
 @pytest.fixture

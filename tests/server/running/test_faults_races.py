@@ -17,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from rawclient import eventually, modern_request, text_of, web_server
-from test_http_server import call, dial, read_response
+from rawhttp import call, dial, read_response
 
 from minimcp import Client, MCPError
 

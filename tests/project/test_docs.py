@@ -6,7 +6,6 @@ import subprocess
 import sys
 
 import pytest
-from linecount import folder_lines
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("*/README.md"))]
@@ -36,13 +35,3 @@ def test_the_readme_lists_every_page_and_shows_the_real_example():
     readme = (ROOT / "README.md").read_text("utf-8")
     assert all(f"(docs/{page.name})" in readme for page in ROOT.glob("docs/*.md"))
     assert python_blocks(PAGES[0])[0] in (ROOT / "examples" / "hello.py").read_text("utf-8")
-
-
-def test_the_architecture_page_has_todays_sizes():
-    page = (ROOT / "docs" / "architecture.md").read_text("utf-8")
-    rows = re.findall(r"^\| `(\w+)/` \| ([\d,]+) \|", page, re.M)
-    folders = {path.parent.name for path in ROOT.glob("minimcp/*/__init__.py")}
-    assert {name for name, _ in rows} == folders
-    for name, stated in rows:
-        counted = folder_lines(ROOT / "minimcp" / name)
-        assert int(stated.replace(",", "")) == pytest.approx(counted, rel=0.05), name

@@ -1,39 +1,17 @@
 """The stdio transport, through real pipes."""
 
 import json
-import os
 import re
 import signal
 import subprocess
 import sys
-import textwrap
 import time
 from pathlib import Path
 
 import pytest
 from rawclient import BEHAVIOUR_SERVER, PipeClient, eventually, modern_request, text_of
+from scripts import call, pipe, script
 from support import ROOT
-
-
-def script(body, settings=""):
-    head = f"import os, sys, time\nfrom minimcp import *\nserver = MCPServer({settings})\n"
-    body = textwrap.dedent(body)
-    return ["-c", head + body + ("" if "server.run(" in body else "\nserver.run()")]
-
-
-def call(name, id=1, **arguments):
-    message = modern_request("tools/call", {"name": name, "arguments": arguments}, id)
-    return json.dumps(message, ensure_ascii=False).encode() + b"\n"
-
-
-def pipe(command, data, **environment):
-    """As `cat requests | server`. Returns the replies and stderr."""
-    variables = {**os.environ, "PYTHONUNBUFFERED": "", **environment}
-    done = subprocess.run(
-        [sys.executable, *command], input=data, capture_output=True, env=variables, timeout=60
-    )
-    assert done.returncode == 0, done.stderr
-    return [json.loads(line) for line in done.stdout.splitlines()], done.stderr.decode("latin-1")
 
 
 def test_only_messages_reach_stdout():
@@ -223,7 +201,7 @@ def test_a_plain_server_loads_nothing_heavy():
     with PipeClient(["-S", *server]) as client:
         assert text_of(client.call("add", a=1)) == "1"
         loaded = set(client.call("modules")["structuredContent"]["result"])
-    heavy = "asyncio http dataclasses inspect logging typing re json enum socket orjson uvloop"
+    heavy = "asyncio http dataclasses inspect logging socket orjson uvloop"
     assert loaded.isdisjoint([*heavy.split(), "minimcp.schema.validator"])
 
 

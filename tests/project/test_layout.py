@@ -10,8 +10,18 @@ from linecount import code_lines, folder_lines
 from support import ROOT
 
 PACKAGE = ROOT / "minimcp"
-RANKS = {"version": 0, "wire": 1, "core": 2, "schema": 3, "server": 4, "client": 4, "host": 5}
+RANKS = {
+    "version": 0,
+    "base": 0,
+    "wire": 1,
+    "core": 2,
+    "schema": 3,
+    "server": 4,
+    "client": 4,
+    "host": 5,
+}
 RANKS.update({"cli": 6, "__main__": 7})
+LIGHT_MODULES = ("__future__", "collections.abc", "typing")
 TREES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts): ast.parse(path.read_bytes())
     for path in sorted(PACKAGE.rglob("*.py"))
@@ -77,7 +87,7 @@ def test_imports_have_the_forms_that_can_be_joined():
             right = plain and target_of(name, node) in JOINED
         else:
             own = node.module.partition(".")[0] == "minimcp"
-            right = not own and (node not in tree.body or node.module == "__future__")
+            right = not own and (node not in tree.body or node.module in LIGHT_MODULES)
         if not right:
             wrong.append(f"{name}: {ast.unparse(node)}")
     assert not wrong
@@ -91,7 +101,7 @@ def test_a_module_holds_only_imports_and_definitions():
 
 
 def test_the_init_of_a_layer_holds_only_a_docstring():
-    assert not [path for path in PACKAGE.glob("*/__init__.py") if code_lines(path)]
+    assert not [path for path in PACKAGE.glob("*/**/__init__.py") if code_lines(path)]
 
 
 def test_top_level_names_are_unique():

@@ -18,7 +18,7 @@ from wirecheck import NEWEST, check_message
 LEGACY = "2025-11-25"
 PREFIX = "io.modelcontextprotocol/"
 EVERYTHING = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {}}
-BEHAVIOUR_SERVER = str(ROOT / "tests" / "behaviour_server.py")
+BEHAVIOUR_SERVER = str(ROOT / "tests" / "helpers" / "behaviour_server.py")
 
 
 def eventually(condition, patience=20):
@@ -250,7 +250,7 @@ def web_server(*command):
     """Runs `python COMMAND`, with {port} filled in, and gives its process with `.base`."""
     port = free_port()
     arguments = [part.format(port=port) for part in command]
-    process = subprocess.Popen([sys.executable, *arguments], cwd=ROOT / "tests")
+    process = subprocess.Popen([sys.executable, *arguments], cwd=ROOT / "tests" / "helpers")
     try:
         eventually(lambda: process.poll() is not None or port_is_open(port))
         process.base = f"http://127.0.0.1:{port}"

@@ -2,34 +2,16 @@
 
 import asyncio
 import contextlib
-import os
 import queue
-import socket
-import subprocess
 import time
 
 import pytest
+from listeners import listening
 from support import ROOT, free_port, node, npm_path, peer_python
 
 from minimcp import AsyncClient, Client, MCPError
 
 pytestmark = pytest.mark.peers
-
-
-@contextlib.contextmanager
-def listening(command, port, path):
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, env={**os.environ, "PORT": str(port)}, **quiet) as process:
-        try:
-            while True:
-                assert process.poll() is None
-                with socket.socket() as probe:
-                    if probe.connect_ex(("127.0.0.1", port)) == 0:
-                        break
-                time.sleep(0.05)
-            yield f"http://127.0.0.1:{port}{path}"
-        finally:
-            process.kill()
 
 
 def served(command, transport, port):

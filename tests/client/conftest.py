@@ -1,0 +1,1 @@
+from clientsupport import make, skip_time  # noqa: F401

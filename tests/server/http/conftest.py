@@ -1,0 +1,1 @@
+from rawhttp import service  # noqa: F401
