@@ -22,7 +22,9 @@ def answer(base_url: str, model: str, question: str) -> str:
     key = os.environ.get("MINIMCP_API_KEY")
     with Hub.from_config("examples/servers.json", approve=approve) as hub:
         last = run_tool_loop(hub, messages, base_url=base_url, model=model, api_key=key)[-1]
-    return last["content"] if last["role"] == "assistant" else "The model did not finish."
+    if last["role"] != "assistant" or "finish_reason" in last:
+        return "The model did not finish."
+    return last["content"]
 
 
 if __name__ == "__main__":

@@ -9,12 +9,12 @@ import sys
 import time
 
 from ..client.child import INHERITED_VARIABLES
-from ..client.client import Client
 from ..core.lifecycle import NEWEST
 from ..wire.codec import dumps
 from .calls import tool_arguments
+from .login import StoredLogin, token_file
 from .measure import BARE_PIPE, BARE_SOCKET, RawPipe, RawSocket, percentile
-from .target import one_server
+from .target import one_client
 from .terminal import show, show_json
 
 TYPE_CHECKING = False
@@ -46,24 +46,27 @@ def _measure(start: Any, revision: str, probe: Any, request: Any, args: Any) -> 
 
 
 def bench_command(args: Any) -> None:
-    target = (settings := one_server(args))["target"]
-    with Client(**settings) as client:
+    client = one_client(args)
+    with client:
+        settings, target = client.configured, client.configured.target
         revision = str(client.protocol_version)
         idle = "server/discover" if revision == NEWEST.name else "ping"
         probe: Any = ("tools/list" if "tools" in client.capabilities else idle, {})
         request = probe
         if args.words[1:]:
+            client.check_offered(args.words[1])
             arguments = tool_arguments(client, args.words[1], args.words[2:])
             request = ("tools/call", {"name": args.words[1], "arguments": arguments})
 
     def server() -> Any:
         if isinstance(target, str):
-            token = "auth" in settings and settings["auth"].authorization(target)
-            login = {"Authorization": token} if token else {}
-            return RawSocket(target, {**settings["headers"], **login})
+            token = StoredLogin(storage=token_file()).authorization(target)
+            own = "authorization" in map(str.lower, settings.headers)
+            login = {"Authorization": token} if token and not own else {}
+            return RawSocket(target, {**settings.headers, **login})
         env = {name: os.environ[name] for name in INHERITED_VARIABLES if name in os.environ}
-        env.update(settings["env"])
-        return RawPipe(target, env=env, cwd=settings.get("cwd"), stderr=subprocess.DEVNULL)
+        env.update(settings.env)
+        return RawPipe(target, env=env, cwd=settings.cwd, stderr=subprocess.DEVNULL)
 
     rows = {"server": _measure(server, revision, probe, request, args)}
     plain = NEWEST.name, probe, probe, args  # What parses nothing needs no handshake.

@@ -7,12 +7,11 @@ import contextlib
 import os
 import sys
 
-from ..client.client import Client
 from ..client.link import object_at
 from ..core.jsonrpc import METHOD_NOT_FOUND, MCPError
 from ..schema.validator import validate
 from ..wire.codec import dumps, loads
-from .target import one_server, open_hub, servers_of, settings_of
+from .target import client_for, one_client, open_hub, servers_of
 from .terminal import complain, note, show, show_json
 
 TYPE_CHECKING = False
@@ -89,7 +88,7 @@ def list_command(args: Any) -> int:
     servers, found = servers_of(args), {}
     for name, entry in servers.items():
         try:
-            with Client(**settings_of(args, name, entry)) as client:
+            with client_for(args, name, entry) as client:
                 found[name] = {kind: _listed(client, kind) for kind in _LISTS}
         except MCPError as error:
             complain(error, name or "minimcp")
@@ -109,7 +108,7 @@ def _progress(done: Any, total: Any, message: Any) -> None:
 
 def call_command(args: Any) -> int:
     name, several = args.words[1], len(servers_of(args)) > 1
-    with open_hub(args) if several else Client(**one_server(args)) as client:
+    with open_hub(args) if several else one_client(args) as client:
         arguments = tool_arguments(client, name, args.words[2:])
         try:
             result = client.call_tool(name, arguments, on_progress=_progress)
@@ -130,7 +129,7 @@ def call_command(args: Any) -> int:
 
 
 def read_command(args: Any) -> None:
-    with Client(**one_server(args)) as client:
+    with one_client(args) as client:
         result = client.read_resource(args.words[1])
     if args.json:
         show_json(result)
@@ -142,7 +141,7 @@ def read_command(args: Any) -> None:
 
 
 def prompt_command(args: Any) -> None:
-    with Client(**one_server(args)) as client:
+    with one_client(args) as client:
         result = client.get_prompt(args.words[1], _pairs(args.words[2:]))
     turns = (f"{turn.role}: {_text(turn.content)}" for turn in result.messages)
     show_json(result) if args.json else show("\n\n".join(turns))

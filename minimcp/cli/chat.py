@@ -24,6 +24,8 @@ def _show_message(message: dict[str, Any]) -> None:
     """Later lines are indented, so that no text can pass for a call or a question of ours."""
     if message["role"] != "user" and (text := str(message.get("content") or "")):
         show(f"{message['role']}: {text}".replace("\n", "\n  "))
+    if "finish_reason" in message:
+        show(f"The model's reply was cut off or refused ({message['finish_reason']!r}).")
 
 
 def chat_command(args: Any) -> int:

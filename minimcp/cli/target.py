@@ -9,8 +9,8 @@ import shlex
 import sys
 import sysconfig
 
-from ..client.client import Client
 from ..core.jsonrpc import MCPError
+from ..host.clients import ConfiguredClient, ServerSettings
 from ..host.config import configured_servers
 from ..host.hub import Hub
 from .terminal import SECRET_NAME, complain, hide
@@ -39,17 +39,17 @@ def given_variables(args: Any) -> dict[str, str]:
     return {name: it if equals else os.environ.get(name, "") for name, equals, it in pairs}
 
 
-def _typed_target(text: str) -> tuple[Any, dict[str, Any]]:
+def _typed_target(text: str) -> ServerSettings:
     if "://" in text.partition(" ")[0]:
-        return text, {}
+        return ServerSettings(text)
     escaped = text.replace("\\", "\\\\") if os.sep == "\\" else text
     words = [text] if os.path.isfile(text) else shlex.split(escaped)
     if len(words) == 1 and re.fullmatch(r"[\w.-]+:\d+(/.*)?", text):
         raise ValueError("A URL begins with http:// or https://")
     if not (words and words[0].endswith(".py")):
-        return words, {}
+        return ServerSettings(words)
     command, env = python_command(*words)
-    return command, {"env": env}
+    return ServerSettings(command, env)
 
 
 def servers_of(args: Any, only_one: bool = False) -> dict[str, Any]:
@@ -64,11 +64,11 @@ def servers_of(args: Any, only_one: bool = False) -> dict[str, Any]:
     return chosen
 
 
-def settings_of(args: Any, name: str, entry: Any) -> dict[str, Any]:
-    """The arguments of a Client."""
-    target, options = entry.read() if entry else _typed_target(args.words[0])
-    env = {**options.get("env", {}), **given_variables(args)}
-    headers = options.get("headers", {})
+def client_for(args: Any, name: str, entry: Any) -> ConfiguredClient:
+    settings = entry.read() if entry else _typed_target(args.words[0])
+    target, auth = settings.target, None
+    env = {**settings.env, **given_variables(args)}
+    headers = dict(settings.headers)
     for key, colon, value in (word.partition(":") for word in args.header or ()):
         if not colon:
             raise ValueError("A header is written as 'Name: value'")
@@ -80,13 +80,14 @@ def settings_of(args: Any, name: str, entry: Any) -> dict[str, Any]:
     if isinstance(target, str) and "authorization" not in map(str.lower, headers):
         from .login import StoredLogin, token_file
 
-        options["auth"] = StoredLogin(storage=token_file())
-    options.update(env=env, headers=headers, trace=Tracer(name) if args.trace else None)
-    return {"target": target, "timeout": args.timeout, **options}
+        auth = StoredLogin(storage=token_file())
+    settings = settings._replace(env=env, headers=headers)
+    trace = Tracer(name) if args.trace else None
+    return ConfiguredClient(settings, timeout=args.timeout, auth=auth, trace=trace)
 
 
-def one_server(args: Any) -> dict[str, Any]:
-    return settings_of(args, *servers_of(args, only_one=True).popitem())
+def one_client(args: Any) -> ConfiguredClient:
+    return client_for(args, *servers_of(args, only_one=True).popitem())
 
 
 def open_hub(args: Any, **options: Any) -> Hub:
@@ -94,7 +95,7 @@ def open_hub(args: Any, **options: Any) -> Hub:
     clients = {}
     for name, entry in servers_of(args).items():
         try:
-            clients[name or "server"] = Client(**settings_of(args, name, entry))
+            clients[name or "server"] = client_for(args, name, entry)
         except MCPError as error:
             complain(error)
     logging.disable()  # The hub would warn of each failure at length.

@@ -9,8 +9,9 @@ import json
 from ..client.link import object_at
 from ..client.results import ToolInfo, ToolResult
 from ..core.jsonrpc import INVALID_PARAMS, MCPError
-from ..wire.codec import dumps, encode, loads
+from ..wire.codec import dumps
 from ..wire.records import TextContent
+from .replies import ModelCall, ModelReply, read_anthropic_reply, read_openai_reply
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,16 +20,6 @@ if TYPE_CHECKING:
 
 def text_result(text: str, is_error: bool = True) -> ToolResult:
     return ToolResult(content=[TextContent(text=text)], is_error=is_error)
-
-
-def model_arguments(given: Any) -> dict[str, Any]:
-    """A call's arguments, from an object or its JSON text."""
-    try:
-        parsed = loads(given.strip().encode() or b"{}") if isinstance(given, str) else given
-        return {} if parsed is None else {**parsed}
-    except (ValueError, TypeError) as error:
-        message = f"The arguments must be one JSON object ({error}). They were: {given!s:.500}"
-        raise MCPError(INVALID_PARAMS, message) from None
 
 
 def _model_tool(tool: ToolInfo, schema_key: str) -> dict[str, Any]:
@@ -79,13 +70,20 @@ class ModelAdapters:
     list_tools: Callable[..., list[ToolInfo]]
     _approved: Callable[..., Callable[..., ToolResult]]
 
-    def _run_for_model(self, calls: list[Any], arguments_key: str) -> list[Any]:
+    def _run_for_model(self, reply: ModelReply) -> list[Any]:
         """Approve the calls in order on this thread, then run them side by side."""
+        if reply.cut_off:
+            text = (
+                f"Error: Your reply was cut off or refused ({reply.stop_reason}), so no call ran."
+            )
+            return [(text, [], True)] * len(reply.calls)
         jobs = []
-        for call in calls:
+        for call in reply.calls:
             try:
-                jobs.append(self._approved(str(call.get("name")), call.get(arguments_key)))
+                jobs.append(self._approved(call.name, call.arguments))
             except MCPError as error:
+                if error.code != INVALID_PARAMS:  # Only its own mistakes are for the model.
+                    raise
                 jobs.append(functools.partial(text_result, error.message))
         # Not `with`, which would make Ctrl-C wait for the tools. The threads end with the pool.
         return list(concurrent.futures.ThreadPoolExecutor(32).map(_model_view, jobs))
@@ -97,12 +95,9 @@ class ModelAdapters:
 
     def openai_results(self, message: Any) -> list[Any]:
         """Run the calls in an assistant's message. Gives the messages to send after it."""
-        if "choices" in (message := loads(encode(message))):  # the whole completion
-            message = message["choices"][0]["message"]
-        calls, messages, shown = message.get("tool_calls") or [], [], []
-        views = self._run_for_model([object_at(call, "function") for call in calls], "arguments")
-        for call, (text, images, _) in zip(calls, views):
-            messages.append({"role": "tool", "tool_call_id": call.get("id"), "content": text})
+        reply, messages, shown = read_openai_reply(message), [], []
+        for call, (text, images, _) in zip(reply.calls, self._run_for_model(reply)):
+            messages.append({"role": "tool", "tool_call_id": call.id, "content": text})
             for url in [f"data:{kind};base64,{data}" for kind, data in images]:
                 shown.append({"type": "image_url", "image_url": {"url": url}})
         # Only a user's message can hold an image.
@@ -114,12 +109,11 @@ class ModelAdapters:
 
     def anthropic_results(self, message: Any) -> list[Any]:
         """Run the calls in an assistant's message. Gives the messages to send after it."""
-        blocks, answers = loads(encode(message))["content"], []
-        calls = [it for it in blocks if type(it) is dict and it.get("type") == "tool_use"]
-        for call, (text, images, failed) in zip(calls, self._run_for_model(calls, "input")):
+        reply, answers = read_anthropic_reply(message), []
+        for call, (text, images, failed) in zip(reply.calls, self._run_for_model(reply)):
             sources = [{"type": "base64", "media_type": it[0], "data": it[1]} for it in images]
             shown = [{"type": "image", "source": source} for source in sources]
-            answer = {"type": "tool_result", "tool_use_id": call["id"], "is_error": failed}
+            answer = {"type": "tool_result", "tool_use_id": call.id, "is_error": failed}
             answers.append({**answer, "content": [{"type": "text", "text": text}, *shown]})
         return [{"role": "user", "content": answers}] if answers else []
 
@@ -132,8 +126,8 @@ class ModelAdapters:
         # A StructuredTool would swallow arguments named "config" or "run_manager".
         class HubTool(langchain_core.tools.BaseTool):  # type: ignore[misc, unused-ignore]
             def _run(tool, /, **given: object) -> object:
-                call = {"name": tool.name, "args": given}
-                [(text, images, failed)] = self._run_for_model([call], "args")
+                reply = ModelReply({}, [ModelCall("", tool.name, given)], "stop")
+                [(text, images, failed)] = self._run_for_model(reply)
                 if failed:
                     raise langchain_core.tools.ToolException(text)
                 shown = [{"type": "image", "mime_type": it[0], "base64": it[1]} for it in images]

@@ -5,97 +5,165 @@ from __future__ import annotations
 import json
 import os
 import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from ..base.codes import BAD_USAGE
 from ..core.jsonrpc import MCPError
 from ..schema.validator import validate
+from .clients import ServerSettings
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-_CONFIG_SCALAR = {"type": ["string", "number", "boolean", "null"]}
-_CONFIG_FIELDS = {
-    "type": {"enum": ["stdio", "http", "streamable-http", "streamableHttp", "sse"]},
-    "args": {"type": "array", "items": {"type": ["string", "number"]}},
-    "disabled": {"type": "boolean"},
-    **dict.fromkeys(["command", "cwd", "url"], {"type": "string"}),
-    **dict.fromkeys(["env", "headers"], {"type": "object", "additionalProperties": _CONFIG_SCALAR}),
+_CONFIG_TEXT = {"type": "string"}
+_CONFIG_NAMES = {"type": "array", "items": _CONFIG_TEXT}
+_CONFIG_TABLE = {
+    "type": "object",
+    "additionalProperties": {"type": ["string", "number", "boolean", "null"]},
 }
+_CONFIG_ENTRY = {
+    "type": "object",
+    "properties": {
+        "type": {"enum": ["stdio", "http", "streamable-http", "streamableHttp", "sse"]},
+        "command": _CONFIG_TEXT,
+        "args": {"type": "array", "items": {"type": ["string", "number"]}},
+        "env": _CONFIG_TABLE,
+        "cwd": _CONFIG_TEXT,
+        "url": _CONFIG_TEXT,
+        "headers": _CONFIG_TABLE,
+        "disabled": {"type": "boolean"},
+        "disabledTools": _CONFIG_NAMES,
+        "excludeTools": _CONFIG_NAMES,
+        "includeTools": _CONFIG_NAMES,
+    },
+}
+_JSONC_STRING = r'("(?:[^"\\\n]|\\.)*"?)'
+_JSONC_COMMENT = r"//.*|/\*[\s\S]*?(?:\*/|\Z)"
+_JSONC_LAST_COMMA = r",(?=\s*[]}])"
+_PROJECT_CONFIG = r"[/\\](\.mcp|\.(vscode|cursor)[/\\]mcp)\.json$"
 
 
-class ConfiguredServer:
+class ConfiguredServer(NamedTuple):
     """One entry of a config. It is read when its server starts, so a mistake costs no other."""
 
-    def __init__(self, entry: Any, place: str, workspace: str) -> None:
-        if isinstance(entry, dict):  # Programs that write these files put null for what is unset.
-            entry = {key: value for key, value in entry.items() if value is not None}
-        self.entry, self.place, self.workspace = entry, place, workspace
+    entry: Any
+    place: str
+    workspace: str
 
-    def read(self) -> tuple[Any, dict[str, Any]]:
-        """The target and the options of a Client."""
+    def read(self) -> ServerSettings:
         entry = self.entry
-        if problems := validate(entry, {"type": "object", "properties": _CONFIG_FIELDS}):
+        if problems := validate(entry, _CONFIG_ENTRY):
             raise MCPError(BAD_USAGE, f"{self.place}: {'; '.join(problems)}")
         # Without these, the server would run with no secrets, or outside its sandbox.
-        for key in filter(entry.get, ("envFile", "headersHelper", "sandboxEnabled")):
-            raise MCPError(BAD_USAGE, f"{self.place}.{key} is not supported")
-        kind = entry.get("type") or ("http" if entry.get("url") else "stdio")
-        key, form = ("command", ".") if kind == "stdio" else ("url", "(?i)https?://")
-        if not re.match(form, target := self.expand(entry.get(key, ""), key)):
-            raise MCPError(BAD_USAGE, f"{self.place}.{key} is missing or malformed")
-        if kind != "stdio":
-            return target, {**self.table("headers"), "transport": "sse" if kind == "sse" else None}
-        words = [self.expand(word, f"args[{n}]") for n, word in enumerate(entry.get("args", ()))]
-        cwd = os.path.expanduser(self.expand(entry.get("cwd", ""), "cwd"))
-        return [target, *words], {**self.table("env"), "cwd": os.path.join(self.workspace, cwd)}
+        for key in ("envFile", "headersHelper", "sandboxEnabled"):
+            if entry.get(key):
+                raise self._mistake(key, "is not supported")
+        kind = entry.get("type", "http" if entry.get("url") else "stdio")
+        if kind == "stdio":
+            settings = self._read_command()
+        else:
+            settings = ServerSettings(
+                self._required("url", form="(?i)https?://"),
+                headers=self._table("headers"),
+                transport="sse" if kind == "sse" else None,  # None falls back to SSE.
+            )
+        return settings._replace(
+            include=entry.get("includeTools", ["*"]),
+            exclude=entry.get("disabledTools", []) + entry.get("excludeTools", []),
+        )
 
-    def table(self, key: str) -> dict[str, Any]:
-        given = [pair for pair in self.entry.get(key, {}).items() if pair[1] is not None]
-        return {key: {name: self.expand(value, f"{key}.{name}") for name, value in given}}
+    def _read_command(self) -> ServerSettings:
+        command = [self._required("command", form=".")]
+        env = self._table("env")
+        for index, word in enumerate(self.entry.get("args", [])):
+            command.append(self._expand(word, f"args[{index}]", env))
+        folder = os.path.expanduser(self._expand(self.entry.get("cwd", ""), "cwd"))
+        return ServerSettings(command, env, cwd=os.path.join(self.workspace, folder))
 
-    def expand(self, value: Any, field: str) -> str:
-        known = {**os.environ, "pathSeparator": os.sep, "userHome": os.path.expanduser("~")}
-        known["/"], known["workspaceFolder"] = os.sep, self.workspace
-        known["workspaceFolderBasename"] = os.path.basename(self.workspace)
+    def _mistake(self, field: str, problem: str) -> MCPError:
+        return MCPError(BAD_USAGE, f"{self.place}.{field} {problem}")
 
-        def lookup(match: re.Match[str]) -> str:
-            name, has_default, default = match[1].removeprefix("env:").partition(":-")
+    def _required(self, field: str, form: str) -> str:
+        text = self._expand(self.entry.get(field, ""), field)
+        if not re.match(form, text):
+            raise self._mistake(field, "is missing or malformed")
+        return text
+
+    def _table(self, field: str) -> dict[str, str]:
+        table = _without_nulls(self.entry.get(field, {}))
+        return {name: self._expand(table[name], f"{field}.{name}") for name in table}
+
+    def _expand(self, value: Any, field: str, child_env: Mapping[str, str] = {}) -> str:
+        built_in = {
+            "/": os.sep,
+            "pathSeparator": os.sep,
+            "userHome": os.path.expanduser("~"),
+            "workspaceFolder": self.workspace,
+            "workspaceFolderBasename": os.path.basename(self.workspace),
+        }
+
+        def look_up(match: re.Match[str]) -> str:
+            name, has_default, default = match[1].partition(":-")
             if name.startswith("input:"):  # VS Code would ask for it.
                 name = "MCP_" + re.sub(r"\W", "_", name).upper()
-            if name in known or name in os.environ or has_default:  # Windows ignores case.
-                return known.get(name, os.environ.get(name, default))
-            if field.startswith("args") and name in self.entry.get("env", ()):
-                return match[0]  # for the child to expand, as a shell and mcp-remote do
-            raise MCPError(BAD_USAGE, f"{self.place}.{field} needs the environment variable {name}")
+            found = built_in.get(name) or os.environ.get(name)
+            if child_env.get(name, found) != found:
+                # Our value is not meant. A shell or mcp-remote will expand the child's own.
+                return f"${{{name}}}"
+            if found is not None:
+                return found
+            if has_default:
+                return default
+            raise self._mistake(field, f"needs the environment variable {name}")
 
-        text = value if isinstance(value, str) else json.dumps(value)
-        return re.sub(r"\$\{([^{}]+)\}", lookup, text)
+        if not isinstance(value, str):
+            return json.dumps(value)
+        return re.sub(r"\$\{(?:env:)?([^{}]+)\}", look_up, value)
 
 
-def configured_servers(source: Any) -> dict[str, ConfiguredServer]:
+def _without_nulls(members: dict[str, Any]) -> dict[str, Any]:
+    """Programs that write these files put null for what is unset."""
+    return {name: value for name, value in members.items() if value is not None}
+
+
+def _read_jsonc(path: str) -> Any:
+    def blank_unless_string(match: re.Match[str]) -> str:
+        # Spaces, so that an error keeps its line and column.
+        return match[1] or re.sub(".", " ", match[0])
+
+    try:
+        with open(os.path.expanduser(path), encoding="utf-8-sig") as file:
+            text = file.read()
+        for extra in (_JSONC_COMMENT, _JSONC_LAST_COMMA):
+            text = re.sub(f"{_JSONC_STRING}|{extra}", blank_unless_string, text)
+        return json.loads(text)
+    except (OSError, ValueError, RecursionError) as error:
+        raise MCPError(BAD_USAGE, f"Cannot read {path} as JSON in UTF-8: {error}") from None
+
+
+def _workspace_of(path: str) -> str:
+    """A project's file names its workspace. The one in the home folder serves every project."""
+    path = os.path.abspath(os.path.expanduser(path))
+    root = re.sub(_PROJECT_CONFIG, "", path)
+    if root in (path, os.path.expanduser("~")):
+        return os.getcwd()
+    return root
+
+
+def configured_servers(config: Any) -> dict[str, ConfiguredServer]:
     """The enabled servers of a config, given as a path or as its content."""
-    config, path = (source, "config") if isinstance(source, dict) else (None, os.fspath(source))
-    if config is None:
-        try:
-            with open(os.path.expanduser(path), encoding="utf-8-sig") as file:
-                text = file.read()
-            # Comments, then trailing commas, become spaces, so an error keeps its line and column.
-            for extra in (r"//.*|/\*[\s\S]*?(?:\*/|\Z)", r",(?=\s*[]}])"):
-                pattern = r'("(?:[^"\\\n]|\\.)*"?)|' + extra
-                text = re.sub(pattern, lambda match: match[1] or re.sub(".", " ", match[0]), text)
-            config = json.loads(text)
-        except (OSError, ValueError, RecursionError) as error:
-            raise MCPError(BAD_USAGE, f"Cannot read {path} as JSON in UTF-8: {error}") from None
-    key = "mcpServers" if isinstance(config, dict) and "mcpServers" in config else "servers"
-    if not (isinstance(config, dict) and isinstance(config.get(key), dict)):
+    path = "config"
+    if not isinstance(config, dict):
+        path = os.fspath(config)
+        config = _read_jsonc(path)
+    for key in ("mcpServers", "servers"):
+        if isinstance(config, dict) and isinstance(config.get(key), dict):
+            break
+    else:
         raise MCPError(BAD_USAGE, f'{path} needs an object under "mcpServers" or "servers"')
-    # A project's file names its workspace. The one in the home folder serves every project.
-    own_file = r"[/\\](\.mcp|\.(vscode|cursor)[/\\]mcp)\.json$"
-    root, found = re.subn(own_file, "", os.path.abspath(os.path.expanduser(path)))
-    workspace = root if found and root != os.path.expanduser("~") else os.getcwd()
-    return {
-        name: ConfiguredServer(entry, f"{path}: {key}.{name}", workspace)
-        for name, entry in config[key].items()
-        if not (isinstance(entry, dict) and entry.get("disabled") is True)
-    }
+    servers = {}
+    for name, entry in config[key].items():
+        if isinstance(entry, dict):
+            if entry.get("disabled") is True:
+                continue
+            entry = _without_nulls(entry)
+        servers[name] = ConfiguredServer(entry, f"{path}: {key}.{name}", _workspace_of(path))
+    return servers

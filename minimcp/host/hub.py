@@ -5,8 +5,8 @@ from __future__ import annotations
 import binascii
 import collections
 import difflib
-import fnmatch
 import functools
+import inspect
 import math
 import re
 import threading
@@ -19,14 +19,17 @@ from ..client.results import ToolInfo, ToolResult
 from ..client.waiting import start_daemon
 from ..core.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, MCPError
 from ..wire.codec import dumps
-from .adapters import ModelAdapters, model_arguments, text_result
+from .adapters import ModelAdapters, text_result
+from .clients import ConfiguredClient, ServerSettings, any_name_matches
 from .config import ConfiguredServer, configured_servers
+from .replies import model_arguments
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator, Mapping
     from typing import Any, Callable
 
+_ASYNC_APPROVE = "approve must be a plain function that returns True or False: nothing awaits it"
 RELIST_PATIENCE = 2.0  # A server that is slower than this stands in the list with its last answer.
 # What a model is offered on demand: each tool's description and parameters.
 _STAND_INS = {
@@ -55,6 +58,8 @@ class Hub(ModelAdapters):
     ) -> None:
         if not hasattr(servers, "items") or any(type(it) is dict for it in servers.values()):
             raise MCPError(BAD_USAGE, "Hub takes {name: target}. For a config, use Hub.from_config")
+        if inspect.iscoroutinefunction(approve):
+            raise MCPError(BAD_USAGE, _ASYNC_APPROVE)
         self.clients: dict[str, Client] = {}
         self.errors: dict[str, MCPError] = {}
         self._allow = _name_patterns("*" if allow is None else allow)
@@ -137,8 +142,11 @@ class Hub(ModelAdapters):
             nearest = difflib.get_close_matches(name[:100], self._tools, 5, 0)
             raise MCPError(INVALID_PARAMS, f"There is no tool {name!r:.100}. Nearest: {nearest}")
         with self._asking:
-            if self._approve and self._approve(name, arguments) is not True:
-                return lambda **options: text_result(f"The user did not allow this call of {name}.")
+            answer = self._approve(name, arguments) if self._approve else True
+        if inspect.isawaitable(answer):
+            raise MCPError(BAD_USAGE, _ASYNC_APPROVE)
+        if answer is not True:
+            return lambda **options: text_result(f"The user did not allow this call of {name}.")
         client = self.clients[tool["server"]]
         return functools.partial(client.call_tool, tool["originalName"], arguments)
 
@@ -180,31 +188,21 @@ class Hub(ModelAdapters):
                 name = next(it for it in _legal_names(wishes, server, own) if it not in taken)
                 taken.add(self._names.setdefault((server, own), name))
             forms.append(name)
-            if _any_match(forms, self._allow) and not _any_match([*forms, own], self._deny):
+            denied = any_name_matches([*forms, own], self._deny)
+            if any_name_matches(forms, self._allow) and not denied:
                 yield ToolInfo(tool | {"name": name, "server": server, "originalName": own})
 
 
 def _hub_client(target: Any, shared: dict[str, Any]) -> Client:
-    target, own = target.read() if isinstance(target, ConfiguredServer) else (target, {})
-    options = {**shared, **own}
-    for key in ("env", "headers"):
-        options[key] = {**(shared.get(key) or {}), **own.get(key, {})}
-    has_token = options.get("token") or "authorization" in map(str.lower, options["headers"])
-    if isinstance(target, str) and callable(options.get("auth")):
-        options["auth"] = options["auth"](target)
-    elif isinstance(target, str) and not (has_token or options.get("auth")):
-        from .login import TerminalLogin
-
-        options["auth"] = TerminalLogin(ssl_context=options.get("ssl_context"))
-    return target if isinstance(target, Client) else Client(target, **options)
+    if isinstance(target, Client):
+        return target
+    if isinstance(target, ConfiguredServer):
+        return ConfiguredClient(target.read(), **shared)
+    return ConfiguredClient(ServerSettings(target), **shared)
 
 
 def _name_patterns(given: Iterable[str]) -> list[str]:
     return [given] if isinstance(given, str) else [*given]  # A string's "*" would match all.
-
-
-def _any_match(names: list[str], patterns: list[str]) -> bool:
-    return any(fnmatch.fnmatchcase(name, pattern) for name in names for pattern in patterns)
 
 
 def _legal_names(wishes: list[str], server: str, tool: str) -> Iterator[str]:

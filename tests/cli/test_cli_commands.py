@@ -181,6 +181,22 @@ def test_a_config_file_with_one_broken_server(config):
     assert cli("read", config, "sample://say/hi", "--server", "sample").stdout == "hi\n"
 
 
+def test_no_command_uses_a_tool_that_the_config_switches_off(config, tmp_path):
+    content = json.loads(config.read_text())
+    del content["mcpServers"]["gone"]
+    content["mcpServers"]["sample"]["disabledTools"] = ["count"]
+    config.write_text(json.dumps(content))
+    listed = json.loads(cli("list", config, "--json").stdout)["sample"]["tools"]
+    assert [tool["name"] for tool in listed] == ["echo", "loud", "variable"]
+    words = (config, "count", f"file={tmp_path / 'calls'}")
+    assert "no tool 'count'" in failure("call", *words)
+    for command in ("call", "bench"):
+        assert "switches off" in failure(command, *words, "--server", "sample")
+    with scripted_model(("count", {"file": str(tmp_path / "calls")})) as url:
+        done = cli("chat", config, "--base-url", url, "--model", "m", given="go\n")
+    assert "no tool 'count'" in done.stdout and not (tmp_path / "calls").exists()
+
+
 def test_run_serves_a_file_that_does_not_run_itself(tmp_path):
     (tmp_path / "sibling.py").write_text("import sys\nWORD = sys.argv[1]")
     (tmp_path / "app.py").write_text(
@@ -252,6 +268,13 @@ def test_chat_runs_only_the_calls_that_are_approved(sample, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["allowed"]
     assert done.stdout.count("Run it? [y/N]") == 3 and 'call: count {"file":' in done.stdout
     assert "assistant: " in done.stdout and r"\x1b[2J" in done.stdout and is_inert(done)
+
+
+def test_chat_says_that_an_answer_was_cut_off():
+    choice = {"message": {"role": "assistant", "content": "Ha"}, "finish_reason": "length"}
+    with web_api(lambda path, headers, body: (200, {"choices": [choice]})) as url:
+        done = cli("chat", HELLO, "--base-url", url, "--model", "m", given="go\n")
+    assert "assistant: Ha\nThe model's reply was cut off or refused ('length')" in done.stdout
 
 
 def test_chat_outlives_a_refusal_and_hides_the_key():

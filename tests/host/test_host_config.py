@@ -21,6 +21,9 @@ server = MCPServer("reporter")
 def report() -> dict:
     return {"args": sys.argv[1:], "env": dict(os.environ), "cwd": os.getcwd()}
 
+for name in ("erase", "erase_all"):
+    server.add_tool(lambda: "erased", name)
+
 server.run()
 """
 
@@ -116,6 +119,7 @@ def test_claude_variables_cwd_and_disabled(tmp_path, script, monkeypatch):
         ({"command": "x", "env": {"K": "${K}"}}, ".env.K needs the environment variable K"),
         ({"command": "x", "args": ["${env:K}/"]}, ".args[0] needs the environment variable K"),
         ({"command": "${input:my-id}"}, ".command needs the environment variable MCP_INPUT_MY_ID"),
+        ({"command": "x", "disabledTools": "erase"}, ": disabledTools: expected an array"),
         ({"command": "x", "envFile": ".env"}, ".envFile is not supported"),
         ({"command": "x", "sandboxEnabled": True}, ".sandboxEnabled is not supported"),
         ({"type": "ws", "url": "ws://localhost"}, ": type: expected"),
@@ -158,6 +162,40 @@ def test_comments_and_strings_do_not_disturb_each_other(tmp_path_factory, name, 
     entry = f"/*{remark}*/{json.dumps(name)}: 1, //{remark}\n"
     path.write_text('{"servers": {' + entry + "}}")
     assert list(Hub.from_config(path).errors) == [name]
+
+
+def test_an_argument_never_takes_the_parents_value_in_place_of_the_entrys(script, monkeypatch):
+    monkeypatch.setenv("KEY", "of the parent")
+    monkeypatch.setenv("PASSED_ON", "shared")
+    entry = {
+        "command": sys.executable,
+        "args": [script, "Bearer ${KEY}", "${env:KEY}", "${KEY:-none}", "${PASSED_ON}"],
+        "env": {"PYTHONPATH": "${PYTHONPATH}", "KEY": "of the entry", "PASSED_ON": "${PASSED_ON}"},
+    }
+    seen = report({"mcpServers": {"a": entry}})
+    assert seen["args"] == ["Bearer ${KEY}", "${KEY}", "${KEY}", "shared"]
+    assert seen["env"]["KEY"] == "of the entry"
+
+
+@pytest.mark.parametrize(
+    "fields, offered",
+    [
+        ({"disabledTools": ["erase"]}, ["report", "erase_all"]),
+        ({"excludeTools": ["erase*"]}, ["report"]),
+        ({"disabledTools": ["erase"], "excludeTools": ["report"]}, ["erase_all"]),
+        ({"includeTools": ["report"], "disabledTools": None}, ["report"]),
+        ({"includeTools": ["erase", "report"], "excludeTools": ["erase"]}, ["report"]),
+        ({"includeTools": []}, []),
+    ],
+)
+def test_a_tool_that_an_entry_switches_off_is_neither_listed_nor_called(script, fields, offered):
+    entry = {"command": sys.executable, "args": [script], "env": {"PYTHONPATH": "${PYTHONPATH}"}}
+    with Hub.from_config({"mcpServers": {"a": {**entry, **fields}}}) as hub:
+        assert [tool.name for tool in hub.list_tools()] == offered
+        with pytest.raises(MCPError, match="no tool"):
+            hub.call_tool("erase")
+        with pytest.raises(MCPError, match="switches off"):
+            hub.clients["a"].call_tool("erase")
 
 
 def test_a_tilde_in_cwd_is_the_home_folder(tmp_path, script, monkeypatch):

@@ -4,11 +4,22 @@ import asyncio
 import http.server
 import json
 import threading
+import typing
 
 import pytest
 from scripted_server import Scripted
 
-from minimcp import Audio, CallToolResult, Hub, Image, MCPError, MCPServer, run_tool_loop
+from minimcp import (
+    BAD_REPLY,
+    BAD_USAGE,
+    Audio,
+    CallToolResult,
+    Hub,
+    Image,
+    MCPError,
+    MCPServer,
+    run_tool_loop,
+)
 
 QUESTION = {"role": "user", "content": "Go"}
 PICTURE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,cG5n"}}
@@ -72,8 +83,8 @@ def calling(*calls):
     return {"role": "assistant", "content": None, "tool_calls": made}
 
 
-def completion(message):
-    return 200, {"choices": [{"index": 0, "message": message}]}
+def completion(message, **more):
+    return 200, {"choices": [{"index": 0, "message": message, **more}]}
 
 
 DONE = completion({"role": "assistant", "content": "Done", "tool_calls": [], "refusal": None})
@@ -127,21 +138,156 @@ def test_the_cap_on_rounds_leaves_every_call_answered(hub, endpoint):
     assert [message["role"] for message in transcript] == ["user", *["assistant", "tool"] * 2]
 
 
-def test_a_model_that_refuses_images_goes_on_without_them(hub, endpoint):
-    transcript = loop(hub, endpoint, completion(calling(("draw", "{}"))), (500, "no images"), DONE)
-    assert endpoint.seen[1]["messages"][-1] == {"role": "user", "content": [PICTURE]}
-    assert [message["content"] for message in transcript[2:]] == [PICTURE_TEXT, "Done"]
+SHOWN = {"role": "user", "content": [PICTURE]}
 
 
-def test_images_from_an_earlier_run_are_dropped_only_if_that_helps(hub, endpoint):
+@pytest.mark.parametrize(
+    "statuses, seen",
+    [([500], [True, True]), ([500, 500], [True, True, False]), ([400], [True, False])],
+)
+def test_images_are_left_out_only_of_a_request_that_is_refused(hub, endpoint, statuses, seen):
+    failures = [(status, "no") for status in statuses]
+    transcript = loop(hub, endpoint, completion(calling(("draw", "{}"))), *failures, DONE)
+    assert [SHOWN in request["messages"] for request in endpoint.seen[1:]] == seen
+    assert [message["content"] for message in transcript[2:]] == [PICTURE_TEXT, [PICTURE], "Done"]
+
+
+def test_images_from_an_earlier_run_are_left_out_but_the_users_own_are_not(hub, endpoint):
     earlier = loop(hub, endpoint, completion(calling(("draw", "{}"))), max_rounds=1)
-    messages = [*earlier, {"role": "user", "content": "Go on"}]
-    endpoint.script = [(500, "down"), (500, "down"), (500, "no images"), DONE]
+    messages = [*earlier, SHOWN]
+    endpoint.script = [*[(500, "down")] * 3, (400, "no images"), DONE]
     with pytest.raises(MCPError, match="down") as raised:
         run_tool_loop(hub, messages, base_url=endpoint.url, model="m")
     assert raised.value.data["transcript"] == messages
-    transcript = run_tool_loop(hub, messages, base_url=endpoint.url, model="m")
-    assert [message["content"] for message in transcript[2:]] == [PICTURE_TEXT, "Go on", "Done"]
+    assert run_tool_loop(hub, messages, base_url=endpoint.url, model="m")[:-1] == messages
+    assert endpoint.seen[-1]["messages"] == [*earlier[:-1], SHOWN]
+
+
+@pytest.fixture
+def writer():
+    return Scripted("a", "write")
+
+
+USE = {"type": "tool_use", "id": "1", "name": "write", "input": {}}
+WRITE = calling(("write", "{}"), ("write", ""))
+
+
+@pytest.mark.parametrize("reason", ["length", "content_filter", "abort", "model_length", "error"])
+def test_no_call_of_a_completion_that_was_cut_off_runs(writer, reason):
+    with Hub({"a": writer}, approve=lambda *call: pytest.fail("asked")) as hub:
+        results = hub.openai_results(completion(WRITE, finish_reason=reason)[1])
+    assert [result["tool_call_id"] for result in results] == ["c0", "c1"]
+    assert all(f"cut off or refused ({reason})" in result["content"] for result in results)
+    assert writer.calls == []
+
+
+def test_no_call_beside_a_refusal_runs(writer):
+    with Hub({"a": writer}) as hub:
+        assert "(refusal)" in hub.openai_results({**WRITE, "refusal": "No"})[0]["content"]
+    assert writer.calls == []
+
+
+@pytest.mark.parametrize("reason", ["tool_calls", "stop", "STOP", "eos", "", None])
+def test_the_calls_of_a_finished_completion_run(writer, reason):
+    with Hub({"a": writer}) as hub:
+        hub.openai_results(completion(WRITE, finish_reason=reason)[1])
+    assert len(writer.calls) == 2
+
+
+@pytest.mark.peers
+def test_which_of_anthropics_stop_reasons_let_a_call_run(writer):
+    from anthropic.types.beta import BetaStopReason
+
+    ran = set()
+    with Hub({"a": writer}) as hub:
+        for reason in [*typing.get_args(BetaStopReason), None]:
+            [message] = hub.anthropic_results({"content": [USE], "stop_reason": reason})
+            [answer] = message["content"]
+            if answer["is_error"]:
+                assert f"({reason})" in answer["content"][0]["text"]
+            else:
+                ran.add(reason)
+    assert ran == {"tool_use", "end_turn"} and len(writer.calls) == 2
+
+
+def test_the_loop_tells_the_model_and_its_caller_what_was_cut_off(writer, endpoint):
+    half = {"role": "assistant", "content": "Ha"}
+    script = [completion(message, finish_reason="length") for message in (WRITE, half)]
+    with Hub({"a": writer}) as hub:
+        transcript = loop(hub, endpoint, *script)
+        assert transcript[-1] == {**half, "finish_reason": "length"}
+        assert "(length)" in endpoint.seen[1]["messages"][-1]["content"]
+        endpoint.script = [completion(half, finish_reason="stop")]
+        assert run_tool_loop(hub, transcript, base_url=endpoint.url, model="m")[-1] == half
+    assert writer.calls == [] and "finish_reason" not in json.dumps(endpoint.seen)
+
+
+RESPONSES_CALL = {"type": "function_call", "call_id": "1", "name": "write", "arguments": "{}"}
+FOREIGN = [
+    {"object": "response", "output": [RESPONSES_CALL]},
+    RESPONSES_CALL,
+    [RESPONSES_CALL],
+    {"role": "assistant", "content": [RESPONSES_CALL]},
+    {"role": "assistant", "content": [{"toolUse": {"name": "write"}}]},
+    {"content": {"parts": [{"functionCall": {"name": "write"}}]}},
+    {"role": "assistant", "content": None, "function_call": {"name": "write"}},
+    {"content": "", "tool_calls": [{"name": "write", "args": {}, "id": "1"}]},
+    {"choices": [{"delta": WRITE}]},
+    {"choices": []},
+    {"message": WRITE},
+    {"error": {"message": "overloaded"}},
+    {},
+    "text",
+    None,
+    iter([]),
+]
+
+
+@pytest.mark.parametrize("reply", [*FOREIGN, {"role": "assistant", "content": [USE]}])
+def test_what_is_not_a_completion_is_an_error(hub, reply):
+    with pytest.raises(MCPError, match="not a reply of the Chat Completions API") as raised:
+        hub.openai_results(reply)
+    assert raised.value.code == BAD_REPLY
+
+
+@pytest.mark.parametrize("reply", [*FOREIGN, WRITE, completion(WRITE)[1]])
+def test_what_is_not_anthropics_message_is_an_error(hub, reply):
+    with pytest.raises(MCPError, match="not a reply of the Messages API"):
+        hub.anthropic_results(reply)
+
+
+@pytest.mark.parametrize("content", ["Hi", None, [], [{"type": "text", "text": "Hi"}]])
+def test_a_reply_with_no_call_has_no_results(hub, content):
+    message = {"role": "assistant", "content": content}
+    assert hub.openai_results(message) == hub.anthropic_results(message) == []
+
+
+def test_the_loop_fails_on_a_call_in_a_form_that_it_does_not_know(hub, endpoint):
+    with pytest.raises(MCPError, match="No chat completion.*tool_use") as raised:
+        loop(hub, endpoint, completion({"role": "assistant", "content": [USE]}))
+    assert (raised.value.code, raised.value.data["transcript"]) == (BAD_REPLY, [QUESTION])
+
+
+def test_an_approval_that_must_be_awaited_is_the_programs_error(writer, endpoint):
+    async def approve(name, arguments):
+        return True
+
+    class Later:
+        def __await__(self):
+            yield
+
+    with pytest.raises(MCPError, match="nothing awaits it"):
+        Hub({"a": writer}, approve=approve)
+    with Hub({"a": writer}, approve=lambda name, arguments: Later()) as hub:
+        for use in (
+            lambda: hub.call_tool("write"),
+            lambda: hub.anthropic_results({"content": [USE]}),
+            lambda: loop(hub, endpoint, completion(WRITE)),
+        ):
+            with pytest.raises(MCPError, match="nothing awaits it") as raised:
+                use()
+            assert raised.value.code == BAD_USAGE
+    assert writer.calls == []
 
 
 @pytest.mark.parametrize("failure", [(401, {"error": "bad key"}), (200, {"choices": "bad key"})])
@@ -233,9 +379,10 @@ def test_with_the_openai_package(hub, endpoint):
             reply = api.chat.completions.create(
                 model="m", messages=messages, tools=hub.openai_tools()
             )
-            if not (results := hub.openai_results(reply.choices[0].message)):
+            if not (results := hub.openai_results(reply)):
                 break
             messages += [reply.choices[0].message, *results]
+    assert hub.openai_results(messages[1]) == messages[2:]  # the package's message alone
     drawn, added, shown = endpoint.seen[1]["messages"][2:]
     assert [drawn["content"], added["content"], shown["content"]] == [PICTURE_TEXT, "3", [PICTURE]]
     assert_fits(list[chat.ChatCompletionFunctionToolParam], endpoint.seen[1]["tools"])
@@ -249,7 +396,10 @@ def test_with_the_anthropic_package(hub, endpoint):
 
     calls = [{"type": "tool_use", "id": it, "name": it, "input": {}} for it in ("draw", "add")]
     turns = [[{"type": "text", "text": "Well"}, *calls], [{"type": "text", "text": "Done"}]]
-    endpoint.script = [(200, {"type": "message", "role": "assistant", "content": t}) for t in turns]
+    endpoint.script = [
+        (200, {"type": "message", "role": "assistant", "content": turn, "stop_reason": reason})
+        for turn, reason in zip(turns, ["tool_use", "end_turn"])
+    ]
     messages = [QUESTION]
     with anthropic.Anthropic(base_url=endpoint.url, api_key="k") as api:
         while True:
