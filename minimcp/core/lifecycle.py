@@ -51,7 +51,10 @@ class Revision:
         return {
             name: value
             for name, value in fields.items()
-            if value is not None and name not in self.lacks and f"{kind}.{name}" not in self.lacks
+            if value is not None
+            and self.lacks.isdisjoint((name, f"{kind}.{name}"))
+            or value is not None
+            and (kind, name) == ("result", "_meta")
         }
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _queue
+import copy
 import os
 
 from ..wire.codec import MAX_MESSAGE_SIZE
@@ -144,14 +145,16 @@ class MCPServer(Registry):
         if runtime.tasks.active and running_loop() is runtime.handler_loop().loop:
             raise RuntimeError("handle() would block the loop that async handlers run on")
         replies: Any = _queue.SimpleQueue()
-        self._engine.receive(data, self._solo, lambda reply, error: replies.put(reply))
+        channel = copy.copy(self._solo)
+        channel.variables = runtime.variables()
+        self._engine.receive(data, channel, lambda reply, error: replies.put(reply))
         return replies.get()  # type: ignore[no-any-return]
 
-    def connect(self, send: Callable[[bytes], object]) -> Connection:
+    def connect(self, send: Callable[[bytes], object], loop: Any = None) -> Connection:
         """Serve one client over any two-way channel. Any thread may call `send(message)`."""
         from .connection import Connection
 
-        return Connection(self._engine, send)
+        return Connection(self._engine, send, loop)
 
     def close(self) -> None:
         """Leave the lifespan that `handle` or a web server entered, as exit handlers would."""
@@ -162,7 +165,9 @@ class FastMCP(MCPServer):
     """MCPServer with the name and the order of arguments that the official SDK 1.x has."""
 
     def __init__(self, name: str | None = None, instructions: str | None = None, **settings: Any):
-        super().__init__(name, instructions=instructions, **settings)
+        # There, `def` tools ran one at a time, and code written for it counts on that.
+        super().__init__(name, instructions=instructions, **{"serial": True, **settings})
+        self._runtime.pumped = "serial" in settings
 
 
 def _http_settings(given: dict[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,6 @@ import contextvars
 from ..wire.http1 import join_headers
 from .endpoint import Endpoint
 from .exchange import Exchange, Outbox
-from .runtime import keep_freed_memory
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,8 +18,8 @@ if TYPE_CHECKING:
 
 class ASGIApp:
     def __init__(self, engine: Engine, settings: dict[str, Any]) -> None:
-        keep_freed_memory()
         self._runtime = engine.runtime
+        self._program = contextvars.copy_context()
         self._endpoint = Endpoint(engine, **settings)
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
@@ -32,7 +31,8 @@ class ASGIApp:
             await self._lifespan(receive, send)
 
     async def _open(self) -> None:
-        await asyncio.to_thread(self._runtime.open, asyncio.get_running_loop(), hold=True)
+        loop = asyncio.get_running_loop()
+        await asyncio.to_thread(self._program.copy().run, self._runtime.open, loop, hold=True)
 
     async def _close(self) -> None:
         self._endpoint.sessions.close()
@@ -60,7 +60,7 @@ class ASGIApp:
         fields = [(k.decode("latin-1").lower(), v.decode("latin-1")) for k, v in scope["headers"]]
         outbox = Outbox(endpoint.max_body, wake)
         exchange = Exchange(endpoint, join_headers(fields), outbox.put)
-        exchange.loop, exchange.variables = loop, contextvars.copy_context()
+        exchange.loop, exchange.variables = loop, self._runtime.variables(self._program)
         exchange.prefix = scope.get("root_path", "").rstrip("/")
         exchange.query = scope.get("query_string", b"").decode("latin-1")
         parts, size, more = [], 0, not endpoint.declares_too_much(exchange)

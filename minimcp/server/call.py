@@ -6,6 +6,7 @@ from ..base.codes import REQUEST_CANCELLED
 from ..core.jsonrpc import MCPError, Request
 from ..core.lifecycle import META_CAPABILITIES, Session
 from ..wire.codec import encode
+from .variables import own_variables
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class Channel:
 
     reader: Reader | None = None
     loop: Any = None  # the host's event loop, under ASGI
-    variables: Any = None  # the host's context variables, under ASGI and WSGI
+    variables: Any  # the context variables that each of its requests starts from
     blocking = False  # The thread that brought the request waits for its reply, and can run it.
     ordered = True  # Its messages come one after another.
     solo = False  # No other request can come meanwhile, as with handle().
@@ -82,7 +83,7 @@ class Call(Request):
         self.channel = channel
         self.data = data  # the message as it came
         # The context variables in which its handler runs.
-        self.variables = None if channel.variables is None else channel.variables.copy()
+        self.variables = own_variables(channel.variables)
         self.dialogue: Any = None  # set once its handler asks the client something
         self.cancelled = False
         self.on_end: tuple[Callable[[], object], ...] = ()

@@ -8,7 +8,7 @@ from .threads import log_exception
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Callable
+    from typing import Any, Callable
 
     from .engine import Engine
 
@@ -16,11 +16,12 @@ if TYPE_CHECKING:
 class Connection:
     """Give `receive` each message from the client, and call `close` when the client has gone."""
 
-    def __init__(self, engine: Engine, send: Callable[[bytes], object]) -> None:
-        engine.runtime.open()
+    def __init__(self, engine: Engine, send: Callable[[bytes], object], loop: Any) -> None:
+        engine.runtime.open(loop)
         self._engine = engine
         self._send = send
         self._channel = Channel(self._finish)
+        self._channel.variables, self._channel.loop = engine.runtime.variables(), loop
         self._open = [True]
         engine.subscriptions.attach(self._channel.session, self._finish)
 

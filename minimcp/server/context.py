@@ -193,7 +193,7 @@ class Context(_Subscriptable["_FirstParameter", "_SecondParameter"]):
         channel = Channel(lambda message: None)
         channel.streams, channel.solo = False, True
         channel.blocking = running_loop() is None
-        for name in ("session", "loop", "headers", "access_token", "caller"):
+        for name in ("session", "loop", "headers", "access_token", "caller", "variables"):
             setattr(channel, name, getattr(call.channel, name))
         params = {"uri": str(uri), "_meta": call.meta}
         request = encode({"jsonrpc": "2.0", "id": 0, "method": "resources/read", "params": params})

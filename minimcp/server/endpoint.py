@@ -11,6 +11,7 @@ from .access import RESOURCE_METADATA, Access
 from .exchange import Exchange, Refusal
 from .sessions import Sessions
 from .threads import Job
+from .variables import own_variables
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -106,7 +107,8 @@ class Endpoint:
 
     def _authenticate(self, exchange: Exchange) -> None:
         try:
-            self.access.authenticate(exchange, self.access.auth)  # type: ignore[arg-type]
+            exchange.variables = variables = own_variables(exchange.variables)
+            variables.run(self.access.authenticate, exchange, self.access.auth)  # type: ignore[arg-type]
             if not exchange.ended:
                 exchange.route(exchange)
         except MCPError as error:

@@ -131,9 +131,7 @@ class Engine(Core):
 
     def _enter_middleware(self, call: Call) -> None:
         """Run each hook up to its `yield`, and have the rest run when the call ends."""
-        import contextvars
-
-        variables = contextvars.copy_context() if call.variables is None else call.variables
+        variables = call.variables
         context, entered, refusal = Context(call), [], None
         try:
             for hook in self.middleware:
@@ -161,6 +159,6 @@ class Engine(Core):
             call.fail(refusal)
         else:
             try:
-                Core.serve(self, call)
+                call.variables.run(Core.serve, self, call)
             except SystemExit as error:  # from a `visible` hook
                 call.fail(error)

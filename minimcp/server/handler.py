@@ -101,12 +101,14 @@ class Handler(Job):
         return self.function(**keywords)
 
     def run(self, call: Call) -> None:
+        call.variables.copy().run(self._run, call)
+
+    def _run(self, call: Call) -> None:
         if call.cancelled:
             return
         started = time.perf_counter()
         try:
-            variables = call.variables
-            value = self._invoke(call) if variables is None else variables.run(self._invoke, call)
+            value = self._invoke(call)
             if hasattr(value, "__await__"):  # An async function behind a plain wrapper.
                 call.lane = lane = self.engine.runtime.tasks
                 if lane.active >= lane.limit + lane.backlog:
@@ -115,7 +117,7 @@ class Handler(Job):
                 return self.run_task(call, value)
         except BaseException as error:  # sys.exit() in a tool must not end the server.
             if isinstance(error, SystemExit) and os.getpid() != self.engine.runtime.pid:
-                os._exit(error.code if isinstance(error.code, int) else 0)  # The tool's own fork.
+                raise  # The tool's own fork.
             self.slow = time.perf_counter() - started > SLOW_JOB
             if isinstance(error, KeyboardInterrupt):
                 self._conclude(call, MCPError(SERVER_BUSY, "The server was interrupted"))
@@ -133,12 +135,8 @@ class Handler(Job):
             ours.call_soon(self._spawn, ours.loop, call, awaitable)
 
     def _spawn(self, loop: Any, call: Call, awaitable: Any) -> None:
-        work, variables = self._await(loop, call, awaitable), call.variables
-        call.task = (
-            loop.create_task(work)
-            if variables is None
-            else variables.copy().run(loop.create_task, work)
-        )
+        work = self._await(loop, call, awaitable)
+        call.task = call.variables.copy().run(loop.create_task, work)
 
     async def _await(self, loop: Any, call: Call, awaitable: Any) -> None:
         # Set from inside, as a task that is cancelled before its first step never runs.
@@ -148,7 +146,6 @@ class Handler(Job):
             if not call.cancelled:
                 self._conclude(call, await (awaitable or self._invoke(call)), self.shape)
         except BaseException as error:
-            self.engine.runtime.cancelled_a_task |= call.cancelled
             self._conclude(call, error)
         finally:
             if not call.dialogue:

@@ -134,6 +134,7 @@ class HTTPConnection:
             self._served, self._head = head, None
             self.exchange = exchange = Exchange(service.endpoint, head.headers, self._output)
             exchange.data, exchange.reader, exchange.query = body, service.reader, head.query
+            exchange.variables = service.variables
             service.endpoint.serve(exchange, head.method, head.path, head)  # last: see Reader
         elif begins:
             self.deadline = time.monotonic() + service.request_timeout

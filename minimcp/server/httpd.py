@@ -68,6 +68,7 @@ class HTTPService(Service):
         self._listen()
 
     def prepare(self) -> None:
+        self.variables = self.engine.runtime.variables()
         if self._foreground:
             print(f"{self.engine.server.name}: serving on {self.url}", file=sys.stderr, flush=True)
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import time
 
-from ..wire.http1 import CHUNKED, HeadParser, body_length, is_token
+from ..wire.http1 import CHUNKED, CREDENTIALS, HeadParser, body_length, is_token
 from .exchange import STATUS_LINES
 
 TYPE_CHECKING = False
@@ -51,7 +51,7 @@ class RequestHeads(dict[bytes, RequestHead]):
         head = RequestHead(*self._parser.parse(data.removeprefix(b"\r\n")))
         if len(self) >= _HEADS_KEPT:
             self.clear()
-        if len(data) <= 4096:
+        if len(data) <= 4096 and CREDENTIALS.isdisjoint(head.headers):
             self[data] = head
         return head
 

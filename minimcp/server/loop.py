@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import concurrent.futures
+import contextvars
 import os
 import queue
 import sys
 
 from ..wire.codec import optional_module
+from .threads import Job
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,11 +19,34 @@ if TYPE_CHECKING:
     from .threads import Lane, Workers
 
 
+def _executor_on(lane: Lane) -> Any:
+    """For asyncio.to_thread. Python would wait at exit for the threads of its own executor."""
+
+    class Offloaded(concurrent.futures.Future):  # type: ignore[type-arg]
+        data = b""
+        fail = concurrent.futures.Future.set_exception
+
+    class Executor(concurrent.futures.ThreadPoolExecutor):
+        def submit(self, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+            def work(future: Any) -> None:
+                if future.set_running_or_notify_cancel():
+                    try:
+                        future.set_result(function(*arguments, **keywords))
+                    except BaseException as error:
+                        future.set_exception(error)
+
+            lane.run(Job(work), future := Offloaded(), None)
+            return future
+
+    return Executor()
+
+
 class HandlerLoop:
     _pipe: tuple[int, ...] = ()
 
-    def __init__(self, workers: Workers) -> None:
+    def __init__(self, workers: Workers, offloaded: Lane) -> None:
         self.loop: Any = (optional_module("uvloop") or asyncio).new_event_loop()
+        self.loop.set_default_executor(_executor_on(offloaded))
         self._due: list[tuple[Callable[..., object], Any]] = []
         try:
             # Windows' loop cannot watch a pipe.
@@ -76,7 +102,7 @@ def enter_on_loop(manager: Any, loop: Any, handlers: Lane) -> tuple[Any, Callabl
     async def hold() -> None:
         try:
             async with manager as value:
-                outcomes.put((value, None))
+                outcomes.put(((value, contextvars.copy_context()), None))
                 await ending
             outcomes.put((None, None))
         except BaseException as error:

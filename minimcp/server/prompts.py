@@ -53,7 +53,9 @@ class PromptHandler(Handler):
                 block = Content(block) if type(block) is dict and "type" in block else block
                 messages.append({"role": role, "content": content_block(block, call.revision)})
         description = whole.get("description") or self.signature.description or None
-        return call.revision.trim({**whole, "description": description, "messages": messages})
+        return call.revision.trim(
+            {**whole, "description": description, "messages": messages}, "result"
+        )
 
 
 class CompletionHandler(Handler):

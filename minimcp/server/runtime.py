@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import _queue
 import _thread
+import contextlib
+import contextvars
+import gc
+import io
 import os
 import sys
 
 from .threads import Bell, Lane, Timers, Workers
+from .variables import changes_since
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,7 +24,6 @@ MAX_TASKS = 1024
 
 _open_runtimes: set[Runtime] = set()
 _process_hooks: list[bool] = []
-_memory_kept: list[int] = []
 
 
 def running_loop() -> Any:
@@ -28,12 +32,13 @@ def running_loop() -> Any:
     return asyncio._get_running_loop() if hasattr(asyncio, "_get_running_loop") else None  # type: ignore[union-attr]
 
 
-def keep_freed_memory() -> None:
-    """For a process that is there to serve. glibc hands back freed memory above twice the largest
-    block, up to 32 MiB, that it has seen freed, and faulting it in again doubles the time of a
-    large message. This block is never touched, so it costs nothing."""
-    if sys.platform == "linux" and not _memory_kept:  # A second block would come from the heap.
-        _memory_kept.append(len(bytes(31 * 1024 * 1024)))
+def _flush_files() -> None:
+    """Python closes forgotten files as it ends, but not those that a daemon thread can reach."""
+    for item in gc.get_objects():
+        if issubclass(type(item), (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)):
+            with contextlib.suppress(OSError, ValueError):
+                if item.seekable():  # A pipe could block for good.
+                    item.flush()
 
 
 def _watch_process() -> None:
@@ -43,6 +48,7 @@ def _watch_process() -> None:
     def close_all() -> None:
         for runtime in list(_open_runtimes):
             runtime.let_go()
+        _flush_files()
 
     def reset_all() -> None:
         while _open_runtimes:
@@ -63,7 +69,8 @@ class Runtime:
         self.max_threads = max_threads
         self.max_queued = max_queued
         self.state: Any = None  # what the lifespan yielded
-        self.cancelled_a_task = False
+        self.pumped = True  # The thread that starts a serial server runs its handlers.
+        self._lifespan_variables: dict[Any, Any] = {}
         self.pid = 0  # of the process that serves
         self.reset()
 
@@ -89,11 +96,21 @@ class Runtime:
             self.threads = Lane(self.max_threads, self.max_queued, self.workers.spawn)
         # Middleware and token checks have a lane of their own, so slow tools delay no ping.
         self.gates = Lane(self.max_threads, self.max_queued, self.workers.spawn)
+        self.offloaded = Lane(self.max_threads, sys.maxsize, self.workers.spawn)
         self.tasks = Lane(MAX_TASKS, self.max_queued, lambda work, job, call: job.run_task(call))
 
     def busy(self) -> int:
         """How many handlers are running."""
-        return self.threads.active + self.tasks.active
+        return self.threads.active + self.tasks.active + self.offloaded.active
+
+    def variables(self, program: Any = None) -> contextvars.Context:
+        """What a request starts from: the program's, the lifespan's, then this thread's."""
+        here = contextvars.copy_context()
+        program = here if program is None else program
+        variables: contextvars.Context = program.copy()
+        for name, value in {**self._lifespan_variables, **changes_since(program, here)}.items():
+            variables.run(name.set, value)
+        return variables
 
     def post(self, function: Callable[..., object], *arguments: Any) -> None:
         """Have the pumping thread call a function."""
@@ -121,7 +138,7 @@ class Runtime:
             from .loop import HandlerLoop
 
             with self._loop_lock:
-                self._loop = self._loop or HandlerLoop(self.workers)
+                self._loop = self._loop or HandlerLoop(self.workers, self.offloaded)
         return self._loop
 
     def wait_for(self, awaitable: Any, loop: Any) -> Any:
@@ -129,9 +146,13 @@ class Runtime:
         import asyncio
 
         async def wait() -> Any:
-            return await awaitable
+            return await awaitable, contextvars.copy_context()
 
-        return asyncio.run_coroutine_threadsafe(wait(), loop or self.handler_loop().loop).result()
+        loop = loop or self.handler_loop().loop
+        value, variables = asyncio.run_coroutine_threadsafe(wait(), loop).result()
+        for name, item in variables.items():
+            name.set(item)
+        return value
 
     def open(
         self, loop: Any = None, *, pumps: bool = False, here: bool = False, hold: bool = False
@@ -156,7 +177,8 @@ class Runtime:
             if self.users == 0:
                 self.pid, self._entered_apart = os.getpid(), self._stand_in
                 try:
-                    self._on_pumper(lambda: self._enter_lifespan(loop))
+                    variables = contextvars.copy_context()
+                    self._on_pumper(lambda: variables.run(self._enter_lifespan, loop, variables))
                 except BaseException:
                     self._stop_threads()
                     raise
@@ -214,17 +236,18 @@ class Runtime:
         if (error := outcome.get()) is not None:
             raise error
 
-    def _enter_lifespan(self, loop: Any) -> None:
+    def _enter_lifespan(self, loop: Any, variables: contextvars.Context) -> None:
         if self.lifespan is None:
             return
-        manager = self.lifespan()
+        before, manager = variables.copy(), self.lifespan()
         if hasattr(manager, "__aenter__"):
             from .loop import enter_on_loop
 
             loop = loop or self.handler_loop().loop
-            self.state, self._exit_lifespan = enter_on_loop(manager, loop, self.tasks)
+            (self.state, variables), self._exit_lifespan = enter_on_loop(manager, loop, self.tasks)
         elif hasattr(manager, "__enter__"):
             self.state = manager.__enter__()
-            self._exit_lifespan = lambda: manager.__exit__(None, None, None)
+            self._exit_lifespan = lambda: variables.run(manager.__exit__, None, None, None)
         else:
             raise TypeError("lifespan must return a context manager: use contextlib's decorators")
+        self._lifespan_variables = changes_since(before, variables)

@@ -9,7 +9,6 @@ import time
 
 from ..base.codes import SERVER_BUSY
 from ..core.jsonrpc import MCPError
-from .runtime import keep_freed_memory
 from .threads import Reader
 
 TYPE_CHECKING = False
@@ -23,11 +22,14 @@ if TYPE_CHECKING:
 class Service:
     """What `MCPServer.start` returns. A transport fills in the methods at the end."""
 
+    sigterm_patience = float("inf")
+
     def __init__(self, engine: Engine, shutdown_timeout: float) -> None:
         self.engine = engine
         self.shutdown_timeout = shutdown_timeout
         self.stuck = False  # Some handler would not end.
-        self._foreground = False
+        self._foreground = self._interrupts = False
+        self._deadline = float("inf")
         self._stopping = _thread.allocate_lock()
         self._finishing = _thread.allocate_lock()
         self._drained = _thread.allocate_lock()
@@ -36,7 +38,7 @@ class Service:
     def begin(self) -> None:
         runtime = self.engine.runtime
         try:
-            runtime.open(pumps=True)
+            runtime.open(pumps=runtime.pumped or self._foreground)
         except BaseException:
             self.release()
             raise
@@ -87,11 +89,14 @@ class Service:
         import threading
 
         self._foreground = True
-        keep_freed_memory()
         ours = threading.current_thread() is threading.main_thread()
+        self._interrupts = ours and self.engine.runtime.serial
         ours = ours and _signal.getsignal(_signal.SIGTERM) == _signal.SIG_DFL
 
         def on_signal(*details: object) -> None:
+            if self.stuck and self._interrupts:
+                raise KeyboardInterrupt
+            self._deadline = min(self._deadline, time.monotonic() + self.sigterm_patience)
             self.ask_to_stop()
 
         def restore() -> None:
@@ -113,13 +118,6 @@ class Service:
         finally:
             sys.setswitchinterval(interval)
             restore()
-        # A cancelled task may have left a thread of a pool behind, and Python joins those.
-        pooled = list(getattr(sys.modules.get("concurrent.futures.thread"), "_threads_queues", ()))
-        for thread in pooled if self.engine.runtime.cancelled_a_task else ():
-            thread.join(0.5 / len(pooled))
-            self.stuck = self.stuck or thread.is_alive()
-        if self.stuck:
-            threading._register_atexit(_leave_process)  # type: ignore[attr-defined]
 
     def _drain(self) -> None:
         runtime = self.engine.runtime
@@ -128,24 +126,25 @@ class Service:
             # Sending can block for good, so each round of it has a thread of its own.
             if self.calls():
                 _apart(self._end_waits)
-            self._linger(self.unanswered, lambda: self.shutdown_timeout)
-            if self.calls() or self.engine.dialogues:
-                _apart(self._cancel_calls)
             # Handlers that are running now belong to another transport, if there is one.
             busy = runtime.busy if runtime.users == 1 else int
-            self._linger(lambda: self.unanswered() + busy(), lambda: 0.5)
+
+            def left() -> int:
+                return self.unanswered() + busy()
+
+            if runtime.users == 1 and self.engine.dialogues:
+                _apart(self._end_waits)
+            self._linger(left, lambda: self.shutdown_timeout * (time.monotonic() < self._deadline))
+            if self.calls() or self.engine.dialogues:
+                _apart(self._cancel_calls)
+            self._linger(left, lambda: 0.25)
             self.stuck = bool(runtime.busy())
             self.finish()
+            if self._interrupts and runtime.threads.active:
+                _interrupt_main()  # The handler holds the very thread of run().
         finally:
             self._drained.release()
             runtime.post(int)  # wakes the pump
-        if self.stuck and self._foreground and runtime.serial:
-            time.sleep(1)
-            if not self._finishing.locked():  # The handler holds the very thread of run().
-                try:
-                    runtime.close()
-                finally:
-                    _leave_process()
 
     def _linger(self, count: Callable[[], int], patience: Callable[[], float]) -> None:
         """Wait for a count to reach zero, for as long as it keeps falling."""
@@ -159,8 +158,9 @@ class Service:
         for call in self.calls():
             if call.method == "subscriptions/listen":
                 self.engine.subscriptions.end(call)
-            elif call.dialogue:
-                call.dialogue.abort(MCPError(SERVER_BUSY, "The server is shutting down"))
+        for dialogue in list(self.engine.dialogues.values()):
+            if self.engine.runtime.users == 1 or dialogue.call in self.calls():
+                dialogue.abort(MCPError(SERVER_BUSY, "The server is shutting down"))
 
     def _cancel_calls(self) -> None:
         self._end_waits()  # in case the thread that was to do it has not run yet
@@ -217,13 +217,11 @@ def _apart(function: Callable[[], object]) -> None:
         function()
 
 
-def _leave_process() -> None:
-    """Exit past a stuck handler. Python would wait for the threads that it started, or abort
-    on a stream whose lock it holds."""
-    import atexit
+def _interrupt_main() -> None:
+    import signal
+    import threading
 
-    try:
-        atexit._run_exitfuncs()
-        sys.stderr.flush()
-    finally:
-        os._exit(0)
+    if sys.platform == "win32":
+        signal.raise_signal(signal.SIGINT)
+    else:
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _thread
+import io
 import os
 import sys
 import time
@@ -18,11 +19,12 @@ if TYPE_CHECKING:
 
 
 class StdioService(Service):
+    sigterm_patience = 1.0  # Hosts send SIGKILL 2 s later.
+
     def __init__(self, engine: Engine, shutdown_timeout: float = 5) -> None:
         super().__init__(engine, shutdown_timeout)
         self._splitter = LineSplitter(engine.server.max_message_size)
         self._lines: list[bytes | Oversized] = []  # read and not yet served, the next one last
-        self._unsent = b""
         self._input_ended = self._closed = False
         self._received = self._finished = self._finished_at_pause = 0
         self._crowd = max(engine.runtime.max_queued // 2, 64)
@@ -47,7 +49,11 @@ class StdioService(Service):
     def release(self) -> None:
         self.engine.subscriptions.forget(self._channel.session)
         if self.stuck or self._writing.locked():
-            return  # A handler may still print.
+            # A handler may still print, and Python aborts if one holds a buffer's lock at exit.
+            sys.stdout = sys.stderr = io.TextIOWrapper(
+                io.FileIO(2, "w", closefd=False), errors="backslashreplace", write_through=True
+            )
+            return
         with self._writing:
             if self._stdout:
                 self._stdout.flush()
@@ -64,12 +70,11 @@ class StdioService(Service):
 
     def prepare(self) -> None:
         self._channel.reader = self.reader
+        self._channel.variables = self.engine.runtime.variables()
         self.engine.subscriptions.attach(self._channel.session, self._write)
 
     def step(self) -> bool:
         while not self._lines or self._closed:
-            if self._unsent:
-                self._finish(None, None, 0)
             if self._input_ended or self._closed:
                 self.ask_to_stop(here=True)
                 return False
@@ -102,17 +107,14 @@ class StdioService(Service):
 
     def _finish(self, reply: bytes | None, error: object, count: int = 1) -> None:
         with self._writing:
-            data = b"".join((self._unsent, reply, b"\n")) if reply else self._unsent
-            self._unsent = data
-            # While requests wait, a few small replies share a write. `step` sends what is left.
-            if data and not (self._lines and count and len(data) < 4096 and not self._closed):
+            if reply:
+                data = reply + b"\n"
                 try:
                     written = os.write(self._output, data)
                     while written < len(data):
                         written += os.write(self._output, memoryview(data)[written:])
                 except OSError:  # The client is gone.
                     self.shutdown_timeout, self._closed = 0, True
-                self._unsent = b""
             self._finished += count
         if self._closed:
             self.ask_to_stop()
@@ -124,7 +126,7 @@ class StdioService(Service):
         return list(self._channel.running)
 
     def unanswered(self) -> int:
-        return self._received - self._finished + bool(self._unsent)
+        return self._received - self._finished
 
 
 def _flush_c_streams() -> None:

@@ -198,7 +198,10 @@ class Reader:
             try:
                 if not self._step():
                     self.owner = None
-            except BaseException as error:  # One message's trouble must not end the reading.
+            except (
+                Exception,
+                KeyboardInterrupt,
+            ) as error:  # One message's trouble must not end the reading.
                 log_exception(error)
 
     def run(self, entry: tuple[int, Lane, Job], call: Any) -> None:

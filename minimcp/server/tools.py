@@ -137,4 +137,4 @@ class ToolHandler(Handler):
             data = {"result": data}
         blocks = [Content(item) if type(item) is dict else item for item in result.content or ()]
         content = [content_block(block, revision) for block in blocks]
-        return revision.trim({**result, "content": content, "structuredContent": data})
+        return revision.trim({**result, "content": content, "structuredContent": data}, "result")

@@ -6,7 +6,6 @@ import contextvars
 
 from .endpoint import Endpoint
 from .exchange import STATUS_LINES, Exchange, Outbox
-from .runtime import keep_freed_memory
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,13 +17,13 @@ if TYPE_CHECKING:
 
 class WSGIApp:
     def __init__(self, engine: Engine, settings: dict[str, Any]) -> None:
-        keep_freed_memory()
         self._runtime = engine.runtime
+        self._program = contextvars.copy_context()
         self._endpoint = Endpoint(engine, **settings)
 
     def __call__(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
         if not self._runtime.held:  # in the worker, so after any fork
-            self._runtime.open(hold=True)
+            self._program.copy().run(self._runtime.open, hold=True)
         endpoint = self._endpoint
         headers = {
             name.removeprefix("HTTP_").replace("_", "-").lower(): value
@@ -33,7 +32,7 @@ class WSGIApp:
         }
         outbox = Outbox(endpoint.max_body)
         exchange = Exchange(endpoint, headers, outbox.put)
-        exchange.blocking, exchange.variables = True, contextvars.copy_context()
+        exchange.blocking, exchange.variables = True, self._runtime.variables(self._program)
         exchange.prefix = environ.get("SCRIPT_NAME", "").rstrip("/")
         exchange.query = environ.get("QUERY_STRING", "")
         length = headers.get("content-length", "")

@@ -8,6 +8,8 @@ from __future__ import annotations
 MAX_HEAD_SIZE = 64 * 1024
 MAX_HEADERS = 100
 CHUNKED = -1
+# No cache may keep these past their request.
+CREDENTIALS = frozenset(["authorization", "proxy-authorization", "cookie", "set-cookie"])
 
 _TOKEN_CHARACTERS = "!#$%&'*+-.^_`|~0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 _CONTROL_CHARACTERS = frozenset(map(chr, [*range(9), *range(10, 32), 127]))
@@ -36,7 +38,7 @@ class HeadParser(dict[str, tuple[str, str]]):
         field = name.lower(), value.strip(" \t")
         if len(self) >= 256:
             self.clear()
-        if len(line) <= 2048:
+        if len(line) <= 2048 and field[0] not in CREDENTIALS:
             self[line] = field
         return field
 

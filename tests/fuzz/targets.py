@@ -50,7 +50,7 @@ class Wire:
 
 _service = MCPServer(max_message_size=100_000)._service("http", {"port": 0})
 _service.release()
-_service.reader = None
+_service.reader = _service.variables = None
 _service.engine.runtime.timers.set = lambda *arguments: None
 
 

@@ -447,3 +447,13 @@ def test_what_depends_on_the_caller_is_never_public():
         assert client.result("tools/list")["tools"] == []
         hidden = client.request("tools/call", {"name": "secret"})["error"]
         assert hidden == {"code": -32602, "message": "Unknown tool: secret"}
+
+
+@pytest.mark.parametrize("revision", ["2024-11-05", "2025-03-26", "2025-06-18"])
+def test_the_meta_of_a_result_reaches_every_revision(revision):
+    server, meta = MCPServer(), {"trace": 7}
+    server.add_tool(lambda: CallToolResult(content=[], meta=meta), "tool")
+    server.add_prompt(lambda: {"messages": [], "_meta": meta}, "prompt")
+    with DirectClient(server, revision) as client:
+        assert client.call("tool")["_meta"] == meta
+        assert client.result("prompts/get", {"name": "prompt"})["_meta"] == meta
