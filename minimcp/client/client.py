@@ -23,6 +23,7 @@ from .results import (
     list_at,
 )
 from .session import ClientSession
+from .values import sendable
 from .waiting import Waiter, run_blocking
 
 TYPE_CHECKING = False
@@ -60,7 +61,7 @@ class ToolRules:
     def headers(self, arguments: Any) -> str:
         lines = ""
         for header, path in self.mirrored.items():
-            if (value := value_at(arguments, path)) is not None:
+            if (value := value_at(sendable(arguments), path)) is not None:
                 lines += f"{header}: {encode_header_value(value)}\r\n"
         return lines
 

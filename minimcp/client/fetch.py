@@ -20,6 +20,7 @@ from ..wire.http1 import (
     is_header_value,
     is_token,
 )
+from .values import check_unicode, sendable
 from .waiting import Waiter, run_blocking
 
 TYPE_CHECKING = False
@@ -36,6 +37,7 @@ def header_lines(headers: Mapping[str, str]) -> str:
     for name, value in headers.items():
         if not (is_token(name) and isinstance(value, str) and is_header_value(value)):
             raise MCPError(BAD_USAGE, f"The header {name!r} has an illegal name or value")
+        sendable(value)
     return "".join(f"{name}: {value}\r\n" for name, value in headers.items())
 
 
@@ -44,6 +46,7 @@ class WebAddress:
 
     def __init__(self, url: str, base: str = "") -> None:
         try:
+            check_unicode(url)
             self.url = urllib.parse.urljoin(base, url.strip())
             parts = urllib.parse.urlsplit(self.url)
             self.tls = parts.scheme == "https"
@@ -59,7 +62,7 @@ class WebAddress:
         self.name = f"[{self.host}]" if ":" in self.host else self.host
         authority = f"{self.name}:{self.port}" if parts.port else self.name
         path = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
-        self.path = urllib.parse.quote(path, "%/:=&?~+!$,;'@()*[]", errors="replace")
+        self.path = urllib.parse.quote(path, "%/:=&?~+!$,;'@()*[]")
         self.site = f"{parts.scheme}://{authority}"
         self.label = self.site + self.path.partition("?")[0]
         self.lines = f"Host: {authority}\r\nAccept-Encoding: identity\r\n"
@@ -173,7 +176,7 @@ class WebConnection:
         """Send a request, and read the head of its response."""
         size = "" if body is None else f"Content-Length: {len(body)}\r\n"
         head = f"{method} {self.prefix}{to.path} HTTP/1.1\r\n{to.lines}{self.proxy_lines}"
-        rest = memoryview(f"{head}{lines}{size}\r\n".encode("utf-8", "replace") + (body or b""))
+        rest = memoryview(f"{head}{lines}{size}\r\n".encode() + (body or b""))
         self.keep_alive = False
         while rest:
             try:

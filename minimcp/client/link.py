@@ -6,8 +6,9 @@ from ..base.codes import BAD_REPLY, BAD_USAGE, LOCAL_CODES
 from ..core.jsonrpc import INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR, MCPError, error_reply
 from ..core.lifecycle import META_SUBSCRIPTION, META_VERSION
 from ..schema.problems import shown_value
-from ..wire.codec import MAX_MESSAGE_SIZE, encode, loads, natural
+from ..wire.codec import MAX_MESSAGE_SIZE, encode, loads
 from ..wire.lines import Oversized
+from .values import sendable
 from .waiting import Waiter, ended_error, http_status
 
 TYPE_CHECKING = False
@@ -43,13 +44,8 @@ def text_at(holder: dict[str, Any], key: str) -> str:
 
 def message_bytes(**members: Any) -> bytes:
     try:
-        data = encode({"jsonrpc": "2.0", **members})
-        if b"null" in data:  # It may have been NaN, and the tool would run on its default.
-            import json
-
-            json.dumps(members, allow_nan=False, default=natural, skipkeys=True)
-        return data
-    except (TypeError, ValueError, RecursionError) as error:
+        return encode({"jsonrpc": "2.0", **sendable(members)})
+    except (ValueError, RecursionError) as error:  # such as an integer of too many digits
         raise MCPError(BAD_USAGE, f"Cannot send the message: {error}") from None
 
 
@@ -111,6 +107,7 @@ class Link:
     error: MCPError | None = None
     gone = False  # It takes no new calls.
     listener: NoticeStream | None = None
+    missed = False  # Changes may have gone untold.
 
     def __init__(self, client: ClientSession) -> None:
         self.client = client
@@ -292,6 +289,14 @@ class Link:
         wanted = "id" in message or client._callbacks.listener_for(message)
         if wanted and has_room(errands.jobs, size) and not client._closed.is_set():
             errands.add(lambda: self._handle(message, None))
+        elif wanted and wanted is client._callbacks.on_change and not self.missed:
+            self.missed = True
+            errands.add(self._catch_up)
+
+    async def _catch_up(self) -> None:
+        from .listening import catch_up
+
+        catch_up(self)
 
     async def _handle(self, message: dict[str, Any], host: ClientCall | None) -> None:
         callbacks, loop = self.client._callbacks, host and host.loop

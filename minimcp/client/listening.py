@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 import time
 
-from ..base.codes import BAD_USAGE, CONNECTION_FAILED, LOCAL_CODES
-from ..core.jsonrpc import MCPError
+from ..base.codes import BAD_USAGE, LOCAL_CODES, SERVER_BUSY
+from ..core.jsonrpc import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, MCPError
 from .link import ClientCall, object_at
 from .waiting import Waiter, ended_error, http_status, run_blocking
 
@@ -46,7 +46,7 @@ async def ask_for_notices(link: Link, loop: Any, timeout: float) -> None:
         try:
             await link.exchange(ClientCall(method, timeout, loop), params)
         except MCPError as error:
-            if error.code in LOCAL_CODES:
+            if error.code in LOCAL_CODES or error.code == SERVER_BUSY:
                 raise
 
 
@@ -73,11 +73,19 @@ async def replace_stream(link: Link, uris: list[str], added: str | None, opener:
 
 def catch_up(link: Link) -> None:
     """After a gap in the stream of notices, anything may have changed."""
+    link.missed = False
     link.client._tools = {}
     for kind in _changing_lists(link):
         link.defer({"method": f"notifications/{kind}/list_changed", "params": {}})
     for uri in link.client._uris:
         link.defer({"method": "notifications/resources/updated", "params": {"uri": uri}})
+
+
+def _is_lasting(error: MCPError) -> bool:
+    """Whether asking again would get the same refusal."""
+    if status := http_status(error):
+        return status < 500 and status not in (408, 409, 425, 429)
+    return error.code in (METHOD_NOT_FOUND, INVALID_REQUEST, INVALID_PARAMS, BAD_USAGE)
 
 
 class NoticeStream(ClientCall):
@@ -98,7 +106,7 @@ class NoticeStream(ClientCall):
         return self.accepted
 
     def _opened(self, params: dict[str, Any]) -> None:
-        if self.accepted is not None:
+        if self.link.missed:
             catch_up(self.link)
         self.accepted = object_at(params, "notifications")
         self.opener.wake()
@@ -111,9 +119,10 @@ class NoticeStream(ClientCall):
                 await link.exchange(self, self.params)
             except MCPError as error:
                 self.opener.abort(error)
-                passing = error.code == CONNECTION_FAILED or http_status(error) >= 500
-                if self.accepted is None and not passing:
+                if self.accepted is None and _is_lasting(error):
                     return  # The server has no such stream.
+            if not self.error:  # or else another stream has taken its place
+                link.missed = True
             delay = 0.1 if time.monotonic() - started > 10 else min(delay * 2, 10)
             self.renew()  # A refusal shortens the deadline.
             try:

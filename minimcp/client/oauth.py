@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import contextlib
 import hashlib
+import os
 import re
 import secrets
 import threading
@@ -14,6 +15,8 @@ from ..core.jsonrpc import MCPError
 from ..wire.codec import encode
 from .oauth_browser import RedirectListener, open_login_page, redirect_parameters
 from .oauth_discovery import AuthorizationServer, bearer_challenge, listed_words, oauth_error
+from .oauth_storage import FileTokenStorage
+from .values import check_unicode
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,6 +25,8 @@ if TYPE_CHECKING:
 
 _MAX_AUTH_ATTEMPTS = 3  # for one request
 _CLIENT_AUTH_METHODS = ("none", "client_secret_basic", "client_secret_post")
+# By process and server, since several OAuth objects may share one storage.
+_refresh_locks: dict[tuple[int, str], threading.Lock] = {}
 
 
 class OAuth:
@@ -51,6 +56,8 @@ class OAuth:
             raise ValueError('grant is "authorization_code", or "client_credentials" with a secret')
         if client_metadata_url and not re.match("https://[^/]+/.", client_metadata_url):
             raise ValueError("client_metadata_url must be an https URL with a path")
+        check_unicode(f"{client_id}{client_secret}{client_metadata_url}{client_name}")
+        check_unicode(f"{scope}{redirect_uri}")
         self.storage = {} if storage is None else storage
         self._client_id, self._client_secret, self._issuer = client_id, client_secret, issuer
         self._metadata_url, self._name = client_metadata_url, client_name
@@ -61,6 +68,11 @@ class OAuth:
         self._locks: dict[str, threading.Lock] = {}
         self._failures: dict[str, MCPError] = {}
         self._asked: dict[str, list[str]] = {}  # the scopes of this process's last login
+        self._refused: dict[tuple[str, frozenset[str]], str] = {}  # why, by server and scopes
+
+    def reset(self) -> None:
+        """Let the person be asked again for the logins that have failed."""
+        self._refused.clear()
 
     def authorization(self, url: str) -> str | None:
         """The Authorization header for the server at `url`."""
@@ -78,23 +90,27 @@ class OAuth:
         failure = self._failures.get(url)
         with self._locks.setdefault(url, threading.Lock()):
             # Calls that waited here share the outcome of the one that went first.
+            stored = self.storage.get(url) or {}
             if self.authorization(url) not in (sent, None):
                 return True
             if (latest := self._failures.get(url)) and latest is not failure:
                 raise MCPError(latest.code, latest.message, latest.data)
             try:
-                return self._renew(url, challenge, step_up, attempt)
+                return self._renew(url, stored, challenge, step_up, attempt)
             except MCPError as error:
                 self._failures[url] = MCPError(error.code, error.message, error.data)
                 raise
 
-    def _renew(self, url: str, challenge: dict[str, str], step_up: bool, attempt: int) -> bool:
-        stored = login = self.storage.get(url) or {}
+    def _renew(
+        self, url: str, login: Any, challenge: dict[str, str], step_up: bool, attempt: int
+    ) -> bool:
         wanted = challenge.get("scope", "").split()
         if step_up and url in self._asked and set(wanted) <= set(self._asked[url]):
             return False  # asking the same question again would get the same answer
         if not step_up and attempt and login and not login.get("refreshed"):
-            return False  # the server refuses even a new login
+            cause = "the server answered HTTP 401 to the token of a new login"
+            self._refused[url, frozenset(login.get("scopes", ()))] = cause
+            return False
 
         # Discovery is repeated each time, since the authorization server may have changed.
         server = AuthorizationServer(
@@ -106,12 +122,8 @@ class OAuth:
         if (login.get("issuer"), login.get("resource")) != (server.issuer, server.resource):
             login = {}
         if login.get("refresh_token") and not step_up and not attempt:
-            form = {"grant_type": "refresh_token", "refresh_token": login["refresh_token"]}
-            if tokens := self._request_tokens(server, login["client"], form):
-                self.storage[url] = {**login, **tokens, "refreshed": True}
+            if self._refresh(url, server, login):
                 return True
-            if (self.storage.get(url) or stored) != stored:
-                return True  # another process had just used that refresh token
 
         defaults = [] if wanted or self._scope else server.scopes
         scopes = [*login.get("scopes", ()), *(self._scope or "").split(), *wanted, *defaults]
@@ -120,14 +132,26 @@ class OAuth:
             client = self._identify(server, "", "")
             form = {"grant_type": self._grant, "scope": " ".join(scopes)}
         elif self._interactive:
-            client, form = self._ask_person(server, scopes)
+            client, form = self._ask_person(url, server, scopes)
         else:
             raise oauth_error(f"{server.resource} needs a login, and nobody is here to give it")
         tokens = self._request_tokens(server, client, form)
+        self._refused.pop((url, frozenset(scopes)), None)
         self._asked[url] = scopes
         binding = {"issuer": server.issuer, "resource": server.resource, "client": client}
         self.storage[url] = {**binding, "scopes": scopes, **tokens}
         return True
+
+    def _refresh(self, url: str, server: AuthorizationServer, login: dict[str, Any]) -> bool:
+        """A refresh token that is used twice may cost the whole login (RFC 9700, 4.14.2)."""
+        lock: Any = _refresh_locks.setdefault((os.getpid(), url), threading.Lock())
+        with self.storage.locked() if isinstance(self.storage, FileTokenStorage) else lock:
+            if self.storage.get(url) == login:
+                form = {"grant_type": "refresh_token", "refresh_token": login["refresh_token"]}
+                if tokens := self._request_tokens(server, login["client"], form):
+                    self.storage[url] = {**login, **tokens, "refreshed": True}
+                    return True
+            return bool(self.storage.get(url) != login)  # Another has just refreshed it.
 
     def _identify(self, server: AuthorizationServer, redirect_uri: str, scope: str) -> Any:
         """Choose how to be known to the server (client-registration, in its order of priority)."""
@@ -163,8 +187,13 @@ class OAuth:
             method = reply.get("token_endpoint_auth_method")  # if it sent a secret, it wants it
         return {"id": reply["client_id"], "secret": reply.get("client_secret"), "method": method}
 
-    def _ask_person(self, server: AuthorizationServer, scopes: list[str]) -> tuple[Any, Any]:
+    def _ask_person(
+        self, url: str, server: AuthorizationServer, scopes: list[str]
+    ) -> tuple[Any, Any]:
         """Get an authorization code. Gives the client, and the form that redeems the code."""
+        question = url, frozenset(scopes)
+        if cause := self._refused.get(question):
+            raise oauth_error(f"{cause}. To be asked again, restart or call OAuth.reset()")
         if "S256" not in listed_words(server.metadata, "code_challenge_methods_supported"):
             raise oauth_error(f"{server.issuer} does not support PKCE with S256")
         endpoint = server.endpoint("authorization_endpoint")
@@ -192,6 +221,7 @@ class OAuth:
                 "prompt": "consent" if offline else None,  # OpenID Connect Core, section 11
             }
             page = endpoint + ("&" if "?" in endpoint else "?") + _form_text(query)
+            self._refused[question] = "the last login was not finished"  # until it gives a token
             if self._receive:
                 self._show(page)
                 answer = redirect_parameters(self._receive())
@@ -206,7 +236,8 @@ class OAuth:
         if answer.get("iss", None if promised else server.issuer) != server.issuer:  # RFC 9207
             raise oauth_error(f"the answer does not show that it comes from {server.issuer}")
         if "error" in answer or not answer.get("code"):
-            raise oauth_error(f"the login failed: {_refusal_text(answer, None)}")
+            self._refused[question] = f"the login failed: {_refusal_text(answer, None)}"
+            raise oauth_error(self._refused[question])
         return client, {
             "grant_type": "authorization_code",
             "code": answer["code"],

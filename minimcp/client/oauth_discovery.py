@@ -8,6 +8,7 @@ import re
 import socket
 import urllib.parse
 
+from ..base.codes import LOGIN_FAILED
 from ..core.jsonrpc import MCPError
 from ..wire.codec import loads
 from .fetch import WebAddress, http_fetch
@@ -15,8 +16,6 @@ from .fetch import WebAddress, http_fetch
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
-
-LOGIN_FAILED = -31007  # one of the client's local codes
 
 # How far away an address is. A server may point only to addresses at least as far as its own.
 _ZONE_LOOPBACK, _ZONE_PRIVATE, _ZONE_PUBLIC = range(3)

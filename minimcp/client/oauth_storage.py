@@ -6,6 +6,9 @@ import contextlib
 import os
 import sys
 import tempfile
+import threading
+import time
+from collections.abc import Iterator
 
 from ..wire.codec import encode, loads
 from .oauth_discovery import oauth_error
@@ -15,6 +18,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _TOKEN_FILE_VERSION = 1
+TOKEN_LOCK_WAIT = 120  # seconds. Whoever holds the lock makes at most one request.
 
 
 class FileTokenStorage:
@@ -22,6 +26,7 @@ class FileTokenStorage:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = os.path.realpath(os.path.expanduser(path))
+        self._holder: int | None = None  # the thread that has the lock
 
     def get(self, url: str) -> Any:
         return self._read().get(url)
@@ -49,17 +54,28 @@ class FileTokenStorage:
                 f"{self.path} is not a token file; delete it and log in again"
             ) from None
 
-    def _change(self, url: str | None, login: dict[str, Any] | None) -> list[str]:
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep every other thread and process from changing the file."""
+        if self._holder == threading.get_ident():
+            yield
+            return
         try:
             os.makedirs(os.path.dirname(self.path), 0o700, exist_ok=True)
-            # Without the lock, two processes that save at once would lose one's login.
-            with open(os.open(self.path + ".lock", os.O_RDWR | os.O_CREAT, 0o600), "rb") as lock:
-                _lock_until_closed(lock.fileno())
-                before = self._read()
-                after = {key: before[key] for key in before if url is not None and key != url}
-                self._write({**after, url: login} if login else after)
+            with _file_lock(self.path + ".lock"):
+                try:
+                    self._holder = threading.get_ident()
+                    yield
+                finally:
+                    self._holder = None
         except OSError as error:
             raise oauth_error(f"cannot save the logins: {error}") from None
+
+    def _change(self, url: str | None, login: dict[str, Any] | None) -> list[str]:
+        with self.locked():
+            before = self._read()
+            after = {key: before[key] for key in before if url is not None and key != url}
+            self._write({**after, url: login} if login else after)
         return [key for key in before if key not in after]
 
     def _write(self, servers: dict[Any, Any]) -> None:
@@ -75,12 +91,31 @@ class FileTokenStorage:
                 os.remove(temporary)
 
 
-def _lock_until_closed(descriptor: int) -> None:
+@contextlib.contextmanager
+def _file_lock(path: str) -> Iterator[None]:
+    deadline = time.monotonic() + TOKEN_LOCK_WAIT
+    with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "rb") as file:
+        while True:
+            try:
+                _set_file_lock(file.fileno(), True)
+                break
+            except (BlockingIOError, PermissionError):  # POSIX and Windows, when it is taken
+                if time.monotonic() > deadline:
+                    raise OSError(f"another process keeps {path} locked") from None
+                time.sleep(0.01)
+        try:
+            yield
+        finally:
+            # Closing would not unlock it while a forked process has the descriptor too.
+            _set_file_lock(file.fileno(), False)
+
+
+def _set_file_lock(descriptor: int, locked: bool) -> None:
     if sys.platform == "win32":
         import msvcrt
 
-        msvcrt.locking(descriptor, msvcrt.LK_LOCK, 1)
+        msvcrt.locking(descriptor, msvcrt.LK_NBLCK if locked else msvcrt.LK_UNLCK, 1)
     else:
         import fcntl
 
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if locked else fcntl.LOCK_UN)

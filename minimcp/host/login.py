@@ -6,9 +6,9 @@ import _thread
 import shlex
 import sys
 
+from ..base.codes import LOGIN_FAILED
 from ..client.fetch import WebAddress
 from ..client.oauth import OAuth
-from ..client.oauth_discovery import LOGIN_FAILED
 from ..core.jsonrpc import MCPError
 
 TYPE_CHECKING = False

@@ -322,6 +322,48 @@ def test_a_client_that_only_listens_outlives_a_restart(make):
         assert server.methods().count("initialize") == 2
 
 
+def refusal(status, code=None):
+    def refuse(request):
+        error = {"code": code, "message": "not now"}
+        return request.reply(status, request.encoded(error=error) if code else b"not now")
+
+    return refuse
+
+
+@pytest.mark.parametrize(
+    "session, failure",
+    [("s", refusal(status)) for status in (409, 429, 503)]
+    + [("", refusal(status)) for status in (408, 429, 500)]
+    + [("", refusal(200, code)) for code in (-31503, -32603)]
+    + [("", lambda request: request.raw(b""))],
+)
+def test_a_passing_failure_does_not_end_the_notices(make, session, failure):
+    changes, failures = queue.Queue(), [failure]
+
+    def listen(request):
+        if failures:
+            return failures.pop()(request)
+        accepted = {"method": "notifications/subscriptions/acknowledged", "params": {}}
+        updated = {"method": "notifications/resources/updated", "params": {"uri": "a://1"}}
+        events = [json.dumps({"jsonrpc": "2.0", **it}).encode() for it in (accepted, updated)]
+        request.stream(b"".join(b"data: %b\n\n" % event for event in events[bool(session) :]))
+        return request.until_closed()
+
+    script = on("GET" if session else "subscriptions/listen", listen)
+    with mock(script, session) as server, make(server.url, on_change=changes.put):
+        # The first stands for whatever changed while the stream was refused.
+        assert [changes.get(timeout=20).uri for _ in range(2)] == [None, "a://1"]
+
+
+@pytest.mark.parametrize("failure", [refusal(405), refusal(404, -32601)])
+def test_a_server_with_no_stream_of_notices_is_asked_once(failure):
+    with mock(on("subscriptions/listen", failure)) as server:
+        with Client(server.url, on_change=print) as client:
+            time.sleep(0.4)
+            assert echo(client) == 1
+    assert server.methods().count("subscriptions/listen") == 1
+
+
 def test_headers_follow_a_changed_schema(make):
     def check(request):
         error = {"code": -32020, "message": "mismatch"}

@@ -414,6 +414,22 @@ def test_callbacks_may_call_the_client():
         assert [got.get(timeout=20), got.get(timeout=20)] == ["inner"] * 2
 
 
+def test_a_change_is_not_lost_behind_a_flood_of_notices():
+    flooded, changes = threading.Event(), queue.Queue()
+
+    def on_change(notice):
+        flooded.wait(20)
+        changes.put(notice.method)
+
+    update = "send(method='notifications/resources/updated', params={'uri': 'a://1'})"
+    with Client(scripted(), on_change=on_change) as client:
+        run(client, f"for _ in range(12000): {update}\n{CHANGE}; say(0)")
+        flooded.set()
+        for _ in iter(lambda: changes.get(timeout=20), "notifications/tools/list_changed"):
+            pass
+        assert run(client, "say(1)") == 1
+
+
 def test_async_callbacks_run_on_the_loop_and_cancelling_cancels():
     async def main():
         got = asyncio.Queue()

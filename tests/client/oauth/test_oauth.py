@@ -9,7 +9,6 @@ import socket
 import stat
 import subprocess
 import sys
-import threading
 import traceback
 import urllib.parse
 import webbrowser
@@ -79,15 +78,7 @@ def test_many_calls_share_one_refresh(mock):
 
 
 def test_waiting_calls_share_a_refusal(mock):
-    arrived = threading.Barrier(4)
-
-    class Arrivals(dict):
-        def setdefault(self, *arguments):
-            arrived.wait()
-            return super().setdefault(*arguments)
-
     auth = mock.auth({"error": "access_denied"})
-    auth._locks = Arrivals()
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         calls = [pool.submit(mock.challenge, auth) for _ in range(4)]
     assert all("access_denied" in str(call.exception()) for call in calls)

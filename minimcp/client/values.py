@@ -1,0 +1,66 @@
+"""The user's values on their way out. Each is sent exactly, or is refused with the cause."""
+
+from __future__ import annotations
+
+import enum
+import math
+from typing import Any
+
+from ..base.codes import BAD_USAGE
+from ..core.jsonrpc import MCPError
+from ..wire.codec import dumps, natural
+
+
+def sendable(value: Any) -> Any:
+    """A copy that is made of JSON's own types, so that the codec has nothing to change."""
+    try:
+        return _exact_json(value)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise MCPError(BAD_USAGE, f"Cannot send the message: {error}") from None
+
+
+def check_unicode(text: str) -> None:
+    """Raise ValueError for a lone surrogate, which `os.listdir` can give and UTF-8 cannot hold."""
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        character = text[error.start]
+        raise ValueError(f"a string has the lone surrogate {character!a}") from None
+
+
+def _exact_json(value: Any) -> Any:
+    kind = type(value)
+    if kind is int or kind is str and value.isascii():
+        return value
+    if isinstance(value, dict):
+        return _exact_object(value)
+    if isinstance(value, (list, tuple)):
+        return [_exact_json(item) for item in value]
+    if isinstance(value, enum.Enum):
+        return _exact_json(value.value)
+    if isinstance(value, str):
+        check_unicode(value)
+    elif isinstance(value, float):
+        # The codec would write null, and the tool would run on its default.
+        if not math.isfinite(value):
+            raise ValueError(f"JSON cannot hold the float {value}")
+    elif value is not None and not isinstance(value, int):
+        value = natural(value)
+        if value is None:
+            raise ValueError(f"JSON cannot hold a missing value of type {kind.__name__}")
+        return _exact_json(value)
+    return value
+
+
+def _exact_object(mapping: dict[Any, Any]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for key, value in mapping.items():
+        key = _exact_json(key)
+        if not isinstance(key, str):
+            if isinstance(key, (list, dict)):
+                raise ValueError("a key that is a tuple or a set has no JSON form")
+            key = dumps(key)
+        if key in members:
+            raise ValueError(f"two keys of one object are both {key!r} in JSON")
+        members[key] = _exact_json(value)
+    return members
