@@ -1,140 +1,153 @@
-"""Tools in the forms that LLM APIs take, and a model's calls turned into that API's results."""
+"""Tools and their results, in the forms that the APIs of models take."""
 
 from __future__ import annotations
 
-import concurrent.futures
 import functools
 import json
+from typing import Any, Callable, NamedTuple
 
 from ..client.link import object_at
 from ..client.results import ToolInfo, ToolResult
-from ..core.jsonrpc import INVALID_PARAMS, MCPError
 from ..wire.codec import dumps
-from ..wire.records import TextContent
-from .replies import ModelCall, ModelReply, read_anthropic_reply, read_openai_reply
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, Callable
+_MODEL_IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 
 
-def text_result(text: str, is_error: bool = True) -> ToolResult:
-    return ToolResult(content=[TextContent(text=text)], is_error=is_error)
+class ModelImage(NamedTuple):
+    mime_type: str
+    data: str  # Base64
 
 
-def _model_tool(tool: ToolInfo, schema_key: str) -> dict[str, Any]:
-    """Without what makes an API refuse the whole request. The server still enforces the rest."""
+class ModelResult(NamedTuple):
+    """What a model is told of one call."""
 
-    def with_items(part: dict[str, Any]) -> dict[str, Any]:
-        return {"items": {}, **part} if part.get("type") in ("array", ["array", "null"]) else part
-
-    schema = json.loads(dumps(object_at(tool, "inputSchema")), object_hook=with_items)
-    choices: dict[str, dict[str, Any]] = {}
-    for branch in (branches := [schema]):  # The root must be a plain object, so these are merged.
-        for name, form in object_at(branch, "properties").items():
-            choices.setdefault(name, {})[dumps(form)] = form
-        for inner in [branch.pop(key, None) for key in ("allOf", "anyOf", "oneOf")]:
-            branches += [it for it in inner if type(it) is dict] if type(inner) is list else []
-        if (reference := str(branch.pop("$ref", ""))).startswith("#/"):
-            branches.append(functools.reduce(object_at, reference.split("/")[1:], schema))
-    schema = {key: value for key, value in schema.items() if key not in ("enum", "not")}
-    schema.update(type="object", properties={})
-    for name, forms in choices.items():
-        first, *others = forms.values()
-        schema["properties"][name] = {"anyOf": [first, *others]} if others else first
-    return {"name": tool.name, "description": str(tool.description or ""), schema_key: schema}
+    text: str
+    images: list[ModelImage]
+    failed: bool = False
 
 
-def _model_view(job: Callable[[], ToolResult]) -> tuple[str, list[tuple[str, str]], bool]:
-    """Make a call. Gives its text, its images as (type, Base64), and whether it failed."""
-    try:
-        result, lines, images = job(), [], []
-    except MCPError as error:
-        return f"Error: {error}", [], True
+def model_error(cause: object) -> ModelResult:
+    return ModelResult(f"Error: {cause}", [], failed=True)
+
+
+def model_result(result: ToolResult) -> ModelResult:
+    lines = []
+    images = []
     for block in result.content:
         body = object_at(block, "resource") or block
-        kind, data = body.get("mimeType"), body.get("data") or body.get("blob")
         facts = {key: body[key] for key in ("type", "mimeType", "uri", "name") if key in body}
         lines.append(str(body.get("text", dumps(facts))))
-        if data and kind in ("image/jpeg", "image/png", "image/gif", "image/webp"):
-            images.append((kind, data))
+        data = body.get("data") or body.get("blob")
+        if data and facts.get("mimeType") in _MODEL_IMAGE_TYPES:
+            images.append(ModelImage(facts["mimeType"], data))
     if "structuredContent" in result and not result.text.strip():
-        lines.append(dumps(result["structuredContent"]))
-    text = "\n".join(lines) if "".join(lines).strip() else "(no output)"  # Blank text is refused.
-    return (f"Error: {text}", [], True) if result.is_error else (text, images, False)
+        lines.append(dumps(result.structured_content))
+    text = "\n".join(lines)
+    if not text.strip():  # APIs refuse blank text.
+        text = "(no output)"
+    if result.is_error:
+        return model_error(text)
+    return ModelResult(text, images)
 
 
-class ModelAdapters:
-    """The half of Hub that faces models."""
+def model_tool(tool: ToolInfo, schema_key: str) -> dict[str, Any]:
+    """Without what makes an API refuse the whole request. The server still enforces the rest."""
+    schema = json.loads(dumps(object_at(tool, "inputSchema")), object_hook=_with_items)
+    schema["properties"] = _merge_branches(schema)
+    schema["type"] = "object"
+    for keyword in ("enum", "not"):
+        schema.pop(keyword, None)
+    return {
+        "name": tool.name,
+        "description": str(tool.description or ""),
+        schema_key: schema,
+    }
 
-    list_tools: Callable[..., list[ToolInfo]]
-    _approved: Callable[..., Callable[..., ToolResult]]
 
-    def _run_for_model(self, reply: ModelReply) -> list[Any]:
-        """Approve the calls in order on this thread, then run them side by side."""
-        if reply.cut_off:
-            text = (
-                f"Error: Your reply was cut off or refused ({reply.stop_reason}), so no call ran."
-            )
-            return [(text, [], True)] * len(reply.calls)
-        jobs = []
-        for call in reply.calls:
-            try:
-                jobs.append(self._approved(call.name, call.arguments))
-            except MCPError as error:
-                if error.code != INVALID_PARAMS:  # Only its own mistakes are for the model.
-                    raise
-                jobs.append(functools.partial(text_result, error.message))
-        # Not `with`, which would make Ctrl-C wait for the tools. The threads end with the pool.
-        return list(concurrent.futures.ThreadPoolExecutor(32).map(_model_view, jobs))
+def _with_items(schema: dict[str, Any]) -> dict[str, Any]:
+    if schema.get("type") in ("array", ["array", "null"]):
+        schema.setdefault("items", {})
+    return schema
 
-    def openai_tools(self) -> list[Any]:
-        """For `tools=` of the Chat Completions API."""
-        functions = [_model_tool(tool, "parameters") for tool in self.list_tools()]
-        return [{"type": "function", "function": function} for function in functions]
 
-    def openai_results(self, message: Any) -> list[Any]:
-        """Run the calls in an assistant's message. Gives the messages to send after it."""
-        reply, messages, shown = read_openai_reply(message), [], []
-        for call, (text, images, _) in zip(reply.calls, self._run_for_model(reply)):
-            messages.append({"role": "tool", "tool_call_id": call.id, "content": text})
-            for url in [f"data:{kind};base64,{data}" for kind, data in images]:
-                shown.append({"type": "image_url", "image_url": {"url": url}})
-        # Only a user's message can hold an image.
-        return [*messages, {"role": "user", "content": shown}] if shown else messages
+def _merge_branches(root: dict[str, Any]) -> dict[str, Any]:
+    """Take the branches out of a root, which must be a plain object, and give all properties."""
+    forms_of: dict[str, dict[str, Any]] = {}  # each property's distinct schemas, by their JSON
+    branches = [root]
+    for branch in branches:  # It grows meanwhile.
+        if not isinstance(branch, dict):
+            continue
+        for name, form in object_at(branch, "properties").items():
+            forms_of.setdefault(name, {})[dumps(form)] = form
+        for keyword in ("allOf", "anyOf", "oneOf"):
+            inner = branch.pop(keyword, None)
+            if isinstance(inner, list):
+                branches += inner
+        reference = str(branch.pop("$ref", ""))
+        if reference.startswith("#/"):
+            path = reference[2:].split("/")
+            branches.append(functools.reduce(object_at, path, root))
+    properties = {}
+    for name, forms in forms_of.items():
+        first, *others = forms.values()
+        properties[name] = {"anyOf": [first, *others]} if others else first
+    return properties
 
-    def anthropic_tools(self) -> list[Any]:
-        """For `tools=` of the Messages API."""
-        return [_model_tool(tool, "input_schema") for tool in self.list_tools()]
 
-    def anthropic_results(self, message: Any) -> list[Any]:
-        """Run the calls in an assistant's message. Gives the messages to send after it."""
-        reply, answers = read_anthropic_reply(message), []
-        for call, (text, images, failed) in zip(reply.calls, self._run_for_model(reply)):
-            sources = [{"type": "base64", "media_type": it[0], "data": it[1]} for it in images]
-            shown = [{"type": "image", "source": source} for source in sources]
-            answer = {"type": "tool_result", "tool_use_id": call.id, "is_error": failed}
-            answers.append({**answer, "content": [{"type": "text", "text": text}, *shown]})
-        return [{"role": "user", "content": answers}] if answers else []
+def openai_messages(results: list[tuple[str, ModelResult]]) -> list[dict[str, Any]]:
+    """From each call's id and result."""
+    messages: list[dict[str, Any]] = []
+    shown = []
+    for call_id, result in results:
+        messages.append({"role": "tool", "tool_call_id": call_id, "content": result.text})
+        for image in result.images:
+            url = f"data:{image.mime_type};base64,{image.data}"
+            shown.append({"type": "image_url", "image_url": {"url": url}})
+    if shown:  # Only a user's message can hold an image.
+        messages.append({"role": "user", "content": shown})
+    return messages
 
-    def langchain_tools(self) -> list[Any]:
-        """LangChain tools that run through this hub. This needs `langchain-core`."""
-        import asyncio
 
-        import langchain_core.tools  # type: ignore[import-not-found, unused-ignore]
+def anthropic_messages(results: list[tuple[str, ModelResult]]) -> list[dict[str, Any]]:
+    """From each call's id and result."""
+    if not results:
+        return []
+    blocks = []
+    for call_id, result in results:
+        content: list[dict[str, Any]] = [{"type": "text", "text": result.text}]
+        for image in result.images:
+            source = {"type": "base64", "media_type": image.mime_type, "data": image.data}
+            content.append({"type": "image", "source": source})
+        block = {
+            "type": "tool_result",
+            "tool_use_id": call_id,
+            "is_error": result.failed,
+            "content": content,
+        }
+        blocks.append(block)
+    return [{"role": "user", "content": blocks}]
 
-        # A StructuredTool would swallow arguments named "config" or "run_manager".
-        class HubTool(langchain_core.tools.BaseTool):  # type: ignore[misc, unused-ignore]
-            def _run(tool, /, **given: object) -> object:
-                reply = ModelReply({}, [ModelCall("", tool.name, given)], "stop")
-                [(text, images, failed)] = self._run_for_model(reply)
-                if failed:
-                    raise langchain_core.tools.ToolException(text)
-                shown = [{"type": "image", "mime_type": it[0], "base64": it[1]} for it in images]
-                return [{"type": "text", "text": text}, *shown] if shown else text
 
-            async def _arun(tool, /, **given: object) -> object:
-                return await asyncio.to_thread(tool._run, **given)
+def as_langchain_tools(tools: list[ToolInfo], run: Callable[[str, Any], ModelResult]) -> list[Any]:
+    import asyncio
 
-        forms = [_model_tool(tool, "args_schema") for tool in self.list_tools()]
-        return [HubTool(**form, handle_tool_error=True) for form in forms]
+    import langchain_core.tools  # type: ignore[import-not-found, unused-ignore]
+
+    # A StructuredTool would swallow arguments named "config" or "run_manager".
+    class HubTool(langchain_core.tools.BaseTool):  # type: ignore[misc, unused-ignore]
+        def _run(self, /, **arguments: object) -> object:
+            result = run(self.name, arguments)
+            if result.failed:
+                raise langchain_core.tools.ToolException(result.text)
+            if not result.images:
+                return result.text
+            shown = [
+                {"type": "image", "mime_type": image.mime_type, "base64": image.data}
+                for image in result.images
+            ]
+            return [{"type": "text", "text": result.text}, *shown]
+
+        async def _arun(self, /, **arguments: object) -> object:
+            return await asyncio.to_thread(self._run, **arguments)
+
+    return [HubTool(**model_tool(tool, "args_schema"), handle_tool_error=True) for tool in tools]

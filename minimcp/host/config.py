@@ -89,7 +89,9 @@ class ConfiguredServer(NamedTuple):
 
     def _table(self, field: str) -> dict[str, str]:
         table = _without_nulls(self.entry.get(field, {}))
-        return {name: self._expand(table[name], f"{field}.{name}") for name in table}
+        for name, value in table.items():
+            table[name] = self._expand(value, f"{field}.{name}")
+        return table
 
     def _expand(self, value: Any, field: str, child_env: Mapping[str, str] = {}) -> str:
         built_in = {
@@ -159,11 +161,12 @@ def configured_servers(config: Any) -> dict[str, ConfiguredServer]:
             break
     else:
         raise MCPError(BAD_USAGE, f'{path} needs an object under "mcpServers" or "servers"')
+    workspace = _workspace_of(path)
     servers = {}
     for name, entry in config[key].items():
         if isinstance(entry, dict):
             if entry.get("disabled") is True:
                 continue
             entry = _without_nulls(entry)
-        servers[name] = ConfiguredServer(entry, f"{path}: {key}.{name}", _workspace_of(path))
+        servers[name] = ConfiguredServer(entry, f"{path}: {key}.{name}", workspace)
     return servers

@@ -2,49 +2,53 @@
 
 from __future__ import annotations
 
-import binascii
-import collections
+import concurrent.futures
+import contextlib
 import difflib
 import functools
 import inspect
-import math
-import re
 import threading
 import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Callable, NamedTuple
 
 from ..base.codes import BAD_USAGE
-from ..client.callbacks import log_client_warning
+from ..base.log import log_fault
+from ..base.pool import Pool
 from ..client.client import Client
 from ..client.results import ToolInfo, ToolResult
-from ..client.waiting import start_daemon
 from ..core.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, MCPError
-from ..wire.codec import dumps
-from .adapters import ModelAdapters, text_result
-from .clients import ConfiguredClient, ServerSettings, any_name_matches
+from ..wire.records import TextContent
+from .adapters import (
+    ModelResult,
+    anthropic_messages,
+    as_langchain_tools,
+    model_error,
+    model_result,
+    model_tool,
+    openai_messages,
+)
+from .clients import ConfiguredClient, ServerSettings
 from .config import ConfiguredServer, configured_servers
-from .replies import model_arguments
+from .names import ToolNames
+from .replies import ModelReply, model_arguments, read_anthropic_reply, read_openai_reply
+from .search import ON_DEMAND_NAMES, on_demand_tools, search_tools
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, Mapping
-    from typing import Any, Callable
-
-_ASYNC_APPROVE = "approve must be a plain function that returns True or False: nothing awaits it"
 RELIST_PATIENCE = 2.0  # A server that is slower than this stands in the list with its last answer.
-# What a model is offered on demand: each tool's description and parameters.
-_STAND_INS = {
-    "search_tools": ("Find tools by keywords.", {"query": "string"}),
-    "call_tool": ("Run a tool that search_tools found.", {"name": "string", "arguments": "object"}),
-}
+MAX_MODEL_CALLS = 32  # at once
+_ASYNC_APPROVE = "approve must be a plain function that returns True or False: nothing awaits it"
 
 
-class Hub(ModelAdapters):
+class _HubListing(NamedTuple):
+    future: concurrent.futures.Future[None]
+    deadline: float
+
+
+class Hub:
     """Starts its servers side by side. `clients` has those that started, `errors` the failures.
 
     `servers` maps names to Clients or their targets. Other options go to each Client it makes.
     """
-
-    _closed = False
 
     def __init__(
         self,
@@ -56,32 +60,38 @@ class Hub(ModelAdapters):
         on_demand: bool = False,
         **client_options: Any,
     ) -> None:
-        if not hasattr(servers, "items") or any(type(it) is dict for it in servers.values()):
+        if not isinstance(servers, Mapping) or dict in map(type, servers.values()):
             raise MCPError(BAD_USAGE, "Hub takes {name: target}. For a config, use Hub.from_config")
         if inspect.iscoroutinefunction(approve):
             raise MCPError(BAD_USAGE, _ASYNC_APPROVE)
         self.clients: dict[str, Client] = {}
         self.errors: dict[str, MCPError] = {}
-        self._allow = _name_patterns("*" if allow is None else allow)
-        self._deny = _name_patterns(deny or [])
-        self._approve, self._asking, self._lock = approve, threading.RLock(), threading.Lock()
-        self._stand_ins = _STAND_INS if on_demand else {}
-        self._listed: dict[str, list[ToolInfo]] = {}
-        self._listers: dict[str, tuple[threading.Thread, float]] = {}
-        self._names: dict[tuple[str, str], str] = {}  # A name, once given, is never reused.
+        self._closed = False
+        self._on_demand = on_demand
+        self._approve = approve
+        self._approving = threading.RLock()
+        self._lock = threading.Lock()  # for the listings and the names
+        self._listings: dict[str, _HubListing] = {}
+        self._lists: dict[str, list[ToolInfo]] = {server: [] for server in servers}
         self._tools: dict[str, ToolInfo] = {}
+        self._names = ToolNames(
+            servers,
+            reserved=ON_DEMAND_NAMES if on_demand else [],
+            allow="*" if allow is None else allow,
+            deny=deny or [],
+        )
         for server, target in servers.items():
             try:
                 self.clients[server] = _hub_client(target, client_options)
             except MCPError as error:
                 self.errors[server] = error
         try:
-            self._relist(None)
+            self._relist(patient=True)
         except BaseException:
             self.close()
             raise
         for server, failure in self.errors.items():
-            log_client_warning(f"The server {server!r} did not start: {failure.message!r}")
+            log_fault(f"The server {server!r} did not start: {failure.message!r}")
             if server in self.clients:
                 self.clients.pop(server).close()
 
@@ -93,10 +103,10 @@ class Hub(ModelAdapters):
     def close(self) -> None:
         """Close every client."""
         self._closed = True
-        for thread in [start_daemon(client.close) for client in self.clients.values()]:
-            thread.join()
-        for thread, _ in list(self._listers.values()):
-            thread.join(RELIST_PATIENCE)
+        for closing in _start_jobs([client.close for client in self.clients.values()]):
+            closing.result()
+        futures = [listing.future for listing in list(self._listings.values())]
+        concurrent.futures.wait(futures, RELIST_PATIENCE)
 
     def __enter__(self) -> Hub:
         return self
@@ -106,13 +116,9 @@ class Hub(ModelAdapters):
 
     def list_tools(self) -> list[ToolInfo]:
         """What a model is offered now. A server's tool has `["server"]` and `["originalName"]`."""
-        offered = []
-        for name, (text, kinds) in self._stand_ins.items():
-            fields = {field: {"type": kind} for field, kind in kinds.items()}
-            schema = {"type": "object", "properties": fields, "required": [*kinds]}
-            text += f" The tools come from: {', '.join(self.clients)}."
-            offered.append(ToolInfo(name=name, description=text, input_schema=schema))
-        return offered or self._relist()
+        if self._on_demand:
+            return on_demand_tools(self.clients)
+        return list(self._relist().values())
 
     def call_tool(
         self,
@@ -123,51 +129,104 @@ class Hub(ModelAdapters):
         on_progress: Callable[[float, float | None, str | None], Any] | None = None,
     ) -> ToolResult:
         """As `Client.call_tool`. A call that is not approved gives a result with `is_error`."""
-        return self._approved(name, arguments)(timeout=timeout, on_progress=on_progress)
+        call = self._prepare(name, arguments)
+        return call(timeout=timeout, on_progress=on_progress)
 
-    def _approved(self, name: str, arguments: Any) -> Callable[..., ToolResult]:
-        """The call, routed and approved, as a function that makes it."""
+    def openai_tools(self) -> list[Any]:
+        """For `tools=` of the Chat Completions API."""
+        return [
+            {"type": "function", "function": model_tool(tool, "parameters")}
+            for tool in self.list_tools()
+        ]
+
+    def openai_results(self, message: Any) -> list[Any]:
+        """Run the calls in a completion or its message. Gives the messages to send after it."""
+        return openai_messages(self._run_calls(read_openai_reply(message)))
+
+    def anthropic_tools(self) -> list[Any]:
+        """For `tools=` of the Messages API."""
+        return [model_tool(tool, "input_schema") for tool in self.list_tools()]
+
+    def anthropic_results(self, message: Any) -> list[Any]:
+        """Run the calls in an assistant's message. Gives the messages to send after it."""
+        return anthropic_messages(self._run_calls(read_anthropic_reply(message)))
+
+    def langchain_tools(self) -> list[Any]:
+        """LangChain tools that run through this hub. This needs `langchain-core`."""
+
+        def run(name: str, arguments: Any) -> ModelResult:
+            return _call_for_model(self._prepare_for_model(name, arguments))
+
+        return as_langchain_tools(self.list_tools(), run)
+
+    def _run_calls(self, reply: ModelReply) -> list[tuple[str, ModelResult]]:
+        """Approve the calls in order on this thread, then run them side by side."""
+        ids = [call.id for call in reply.calls]
+        if reply.cut_off:
+            cause = f"Your reply was cut off or refused ({reply.stop_reason}), so no call ran."
+            return [(call_id, model_error(cause)) for call_id in ids]
+        jobs = []
+        for call in reply.calls:
+            prepared = self._prepare_for_model(call.name, call.arguments)
+            jobs.append(functools.partial(_call_for_model, prepared))
+        results = [future.result() for future in _start_jobs(jobs, MAX_MODEL_CALLS)]
+        return list(zip(ids, results))
+
+    def _prepare_for_model(self, name: str, arguments: Any) -> Callable[..., ToolResult]:
+        try:
+            return self._prepare(name, arguments)
+        except MCPError as error:
+            if error.code != INVALID_PARAMS:  # Only its own mistakes are for the model.
+                raise
+            return _answer_with(error.message, is_error=True)
+
+    def _prepare(self, name: str, arguments: Any) -> Callable[..., ToolResult]:
+        """Route and approve a call. Gives the function that makes it."""
         arguments = model_arguments(arguments)
-        if self._stand_ins and name == "call_tool":
-            if arguments.keys() - {"arguments"} != {"name"}:
+        if self._on_demand and name == "call_tool":
+            inner = arguments.pop("arguments", None)
+            if list(arguments) != ["name"]:
                 raise MCPError(INVALID_PARAMS, 'call_tool takes {"name": ..., "arguments": {...}}')
-            name, arguments = str(arguments["name"]), model_arguments(arguments.get("arguments"))
-        if self._stand_ins and name == "search_tools":
-            found = _best_matches(str(arguments.get("query", "")), self._relist())
-            text = dumps(found) if found else 'No tool matches. Try other words as the "query".'
-            return lambda **options: text_result(text, is_error=False)
-        if name not in self._tools:
-            self._relist()
-        if not (tool := self._tools.get(name)):
-            nearest = difflib.get_close_matches(name[:100], self._tools, 5, 0)
+            name = str(arguments["name"])
+            arguments = model_arguments(inner)
+        if self._on_demand and name == "search_tools":
+            query = str(arguments.get("query", ""))
+            return _answer_with(search_tools(query, self._relist()), is_error=False)
+        tool = self._tools.get(name) or self._relist().get(name)
+        if tool is None:
+            nearest = difflib.get_close_matches(name[:100], self._tools, n=5, cutoff=0)
             raise MCPError(INVALID_PARAMS, f"There is no tool {name!r:.100}. Nearest: {nearest}")
-        with self._asking:
-            answer = self._approve(name, arguments) if self._approve else True
-        if inspect.isawaitable(answer):
-            raise MCPError(BAD_USAGE, _ASYNC_APPROVE)
-        if answer is not True:
-            return lambda **options: text_result(f"The user did not allow this call of {name}.")
+        if self._approve:
+            with self._approving:
+                answer = self._approve(name, arguments)
+            if inspect.isawaitable(answer):
+                raise MCPError(BAD_USAGE, _ASYNC_APPROVE)
+            if answer is not True:
+                return _answer_with(f"The user did not allow this call of {name}.", is_error=True)
         client = self.clients[tool["server"]]
         return functools.partial(client.call_tool, tool["originalName"], arguments)
 
-    def _relist(self, patience: float | None = RELIST_PATIENCE) -> list[ToolInfo]:
+    def _relist(self, patient: bool = False) -> dict[str, ToolInfo]:
         """Ask every server. Notices would not do: many send none, and one can trail a result."""
         if self._closed:
             raise MCPError(BAD_USAGE, "The hub is closed")
         with self._lock:
             for server in self.clients:
-                if server not in self._listers or not self._listers[server][0].is_alive():
-                    thread = start_daemon(functools.partial(self._list_server, server))
-                    self._listers[server] = thread, time.monotonic()
-        for thread, since in list(self._listers.values()):
-            thread.join(patience and max(since + patience - time.monotonic(), 0))
+                listing = self._listings.get(server)
+                if listing is None or listing.future.done():
+                    [future] = _start_jobs([functools.partial(self._list_server, server)])
+                    deadline = time.monotonic() + RELIST_PATIENCE
+                    self._listings[server] = _HubListing(future, deadline)
+        for listing in list(self._listings.values()):
+            timeout = None if patient else listing.deadline - time.monotonic()
+            concurrent.futures.wait([listing.future], timeout)
         with self._lock:
-            self._tools = {tool.name: tool for tool in self._merged()}
-            return list(self._tools.values())
+            self._tools = self._names.merge(dict(self._lists))
+            return self._tools
 
     def _list_server(self, server: str) -> None:
         try:
-            self._listed[server] = self.clients[server].list_tools()
+            self._lists[server] = self.clients[server].list_tools()
             self.errors.pop(server, None)
         except MCPError as error:
             if error.code != METHOD_NOT_FOUND:  # It may have only resources or prompts.
@@ -175,56 +234,45 @@ class Hub(ModelAdapters):
         except Exception as error:  # from an object of the user's, such as `auth`
             self.errors[server] = MCPError(BAD_USAGE, f"{type(error).__name__}: {error}")
 
-    def _merged(self) -> Iterator[ToolInfo]:
-        listed = {(at, it.name): it for at in self.clients for it in self._listed.get(at, ())}
-        counts = collections.Counter(own for _, own in listed)
-        taken = {*self._names.values(), *self._stand_ins}
-        prefixes = tuple(f"{server}__" for server in [*self.clients, *self.errors])
-        for (server, own), tool in listed.items():
-            # A tool that calls itself "other__x" must not pass as the other server's.
-            forms = [f"{server}__{own}"] if own.startswith(prefixes) else [own, f"{server}__{own}"]
-            if not (name := self._names.get((server, own))):
-                wishes = forms[-1:] if counts[own] > 1 else forms
-                name = next(it for it in _legal_names(wishes, server, own) if it not in taken)
-                taken.add(self._names.setdefault((server, own), name))
-            forms.append(name)
-            denied = any_name_matches([*forms, own], self._deny)
-            if any_name_matches(forms, self._allow) and not denied:
-                yield ToolInfo(tool | {"name": name, "server": server, "originalName": own})
 
-
-def _hub_client(target: Any, shared: dict[str, Any]) -> Client:
+def _hub_client(target: Any, options: dict[str, Any]) -> Client:
     if isinstance(target, Client):
         return target
     if isinstance(target, ConfiguredServer):
-        return ConfiguredClient(target.read(), **shared)
-    return ConfiguredClient(ServerSettings(target), **shared)
+        return ConfiguredClient(target.read(), **options)
+    return ConfiguredClient(ServerSettings(target), **options)
 
 
-def _name_patterns(given: Iterable[str]) -> list[str]:
-    return [given] if isinstance(given, str) else [*given]  # A string's "*" would match all.
+def _answer_with(text: str, is_error: bool) -> Callable[..., ToolResult]:
+    """A call that the hub answers itself."""
+    return lambda **options: ToolResult(content=[TextContent(text=text)], is_error=is_error)
 
 
-def _legal_names(wishes: list[str], server: str, tool: str) -> Iterator[str]:
-    """Names that keep OpenAI's rule, best first."""
-    yield from (name for name in wishes if re.fullmatch("[A-Za-z0-9_-]{1,64}", name))
-    # Replacing or cutting characters can make two names one, so a checksum tells them apart.
-    checksum, end = 0, tool if len(tool) < 62 else tool[-55:]
-    while True:
-        checksum = binascii.crc32(ascii((server, tool, checksum)).encode())
-        yield re.sub("[^A-Za-z0-9_-]", "_", f"{server}_{checksum:08x}_{end}"[-64:])
-        end = end[-55:]
+def _call_for_model(call: Callable[[], ToolResult]) -> ModelResult:
+    try:
+        return model_result(call())
+    except MCPError as error:
+        return model_error(error)
 
 
-def _best_matches(query: str, tools: list[ToolInfo]) -> list[dict[str, Any]]:
-    """A word counts for more if few tools have it, and if it is in a tool's name."""
-    texts = [f"{tool['server']} {tool.name} {tool.description or ''}".lower() for tool in tools]
-    scores = collections.Counter({n: 1000 for n, tool in enumerate(tools) if tool.name == query})
-    for word in re.findall(r"[^\W_]+", query[:1000].lower()):
-        stem = re.sub("(?<=...)(ies|es|s|ing|ed)$", "", word)
-        having = [n for n, text in enumerate(texts) if stem in text]
-        for n in having:
-            weight = 30 if len(stem) > 2 and stem in tools[n].name.lower() else 10
-            scores[n] += round(weight * math.log(1 + len(tools) / len(having)))
-    keys = ("name", "description", "inputSchema")
-    return [{key: tools[n].get(key) for key in keys} for n, _ in scores.most_common(8)]
+def _start_jobs(
+    jobs: Sequence[Callable[[], Any]], at_once: int | None = None
+) -> list[concurrent.futures.Future[Any]]:
+    places = threading.Semaphore(at_once or len(jobs))
+
+    def run(job: Callable[[], Any], future: concurrent.futures.Future[Any]) -> None:
+        try:
+            future.set_result(job())
+        except BaseException as error:
+            future.set_exception(error)
+        places.release()
+
+    futures = []
+    # No idle thread is kept: in a forked process it would be gone, and its job would never run.
+    with contextlib.closing(Pool()) as pool:
+        for job in jobs:
+            future: concurrent.futures.Future[Any] = concurrent.futures.Future()
+            futures.append(future)
+            places.acquire()
+            pool.spawn(functools.partial(run, job, future))
+    return futures

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import _thread
 import shlex
 import sys
+import threading
+from typing import Any
 
 from ..base.codes import LOGIN_FAILED
 from ..client.fetch import WebAddress
 from ..client.oauth import OAuth
 from ..core.jsonrpc import MCPError
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-_login_turn = _thread.allocate_lock()  # There is one person, and servers start side by side.
+_login_turn = threading.Lock()  # There is one person, and servers start side by side.
 
 
 class TerminalLogin(OAuth):
@@ -26,7 +23,8 @@ class TerminalLogin(OAuth):
 
     def __init__(self, **options: Any) -> None:
         present = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
-        super().__init__(**{"interactive": present, **options})
+        options.setdefault("interactive", present)
+        super().__init__(**options)
 
     def _ask_person(self, *details: Any, **named: Any) -> tuple[Any, Any]:
         with _login_turn:
@@ -41,5 +39,8 @@ class TerminalLogin(OAuth):
             if self._interactive:
                 raise
             problem = error.message
-        where = shlex.quote(WebAddress(url).label + "?..." * ("?" in url))
-        raise MCPError(LOGIN_FAILED, f"{problem}. {self.advice.format(where)}")
+        label = WebAddress(url).label
+        if "?" in url:  # The query may hold a key.
+            label += "?..."
+        advice = self.advice.format(shlex.quote(label))
+        raise MCPError(LOGIN_FAILED, f"{problem}. {advice}")

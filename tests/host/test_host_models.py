@@ -14,6 +14,7 @@ from minimcp import (
     BAD_USAGE,
     Audio,
     CallToolResult,
+    Client,
     Hub,
     Image,
     MCPError,
@@ -300,6 +301,22 @@ def test_an_endpoints_failure_keeps_the_transcript(hub, endpoint, failure):
 def test_no_empty_list_of_tools_is_sent(endpoint):
     loop(Hub({}), endpoint, DONE)
     assert endpoint.seen == [{"model": "m", "messages": [QUESTION]}]
+
+
+def test_32_calls_run_at_once_and_the_rest_follow(writer):
+    together, running, most = threading.Barrier(32, timeout=20), [], []
+
+    class Counting(Client):
+        def call_tool(self, name, arguments):
+            running.append(name)
+            most.append(len(running))
+            together.wait()
+            running.pop()
+            return super().call_tool(name, arguments)
+
+    with Hub({"a": Counting(writer)}) as hub:
+        results = hub.openai_results(calling(*[("write", "{}")] * 96))
+    assert [result["content"] for result in results] == ["a write"] * 96 and max(most) == 32
 
 
 def test_approvals_come_in_order_on_the_callers_thread(server):
