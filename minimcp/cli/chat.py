@@ -2,49 +2,62 @@
 
 from __future__ import annotations
 
+import argparse
 import os
+from typing import Any
 
 from ..core.jsonrpc import MCPError
 from ..host.toolloop import run_tool_loop
 from ..wire.codec import dumps
-from .target import open_hub
+from .target import Target
 from .terminal import complain, hide, show
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 
 def _approve(name: str, arguments: dict[str, Any]) -> bool:
     show(f"call: {name} {dumps(arguments)}")
-    return input("Run it? [y/N] ").strip().lower() in ("y", "yes")
+    answer = input("Run it? [y/N] ")
+    return answer.strip().lower() in ("y", "yes")
 
 
 def _show_message(message: dict[str, Any]) -> None:
     """Later lines are indented, so that no text can pass for a call or a question of ours."""
-    if message["role"] != "user" and (text := str(message.get("content") or "")):
-        show(f"{message['role']}: {text}".replace("\n", "\n  "))
-    if "finish_reason" in message:
-        show(f"The model's reply was cut off or refused ({message['finish_reason']!r}).")
+    role = message["role"]
+    text = message["content"]
+    if text and role != "user":
+        show(f"{role}: {text}".replace("\n", "\n  "))
+    if reason := message.get("finish_reason"):
+        show(f"The model's reply was cut off or refused ({reason!r}).")
 
 
-def chat_command(args: Any) -> int:
-    hide(key := os.environ.get("MINIMCP_API_KEY"))
-    model = {"base_url": args.base_url, "model": args.model, "api_key": key}
+def chat_command(args: argparse.Namespace) -> int:
+    key = os.environ.get("MINIMCP_API_KEY", "")
+    hide(key)
     messages: list[Any] = []
-    failed = False
-    with open_hub(args, approve=_approve) as hub:
-        show(f"Tools: {', '.join(tool.name for tool in hub.list_tools())}. Ctrl-D ends the chat.")
+    status = 0
+    with Target(args).hub(approve=_approve) as hub:
+        names = ", ".join(tool.name for tool in hub.list_tools())
+        show(f"Tools: {names}. Ctrl-D ends the chat.")
         while True:
             try:
-                if text := input("you: ").strip():
-                    messages.append({"role": "user", "content": text})
-                    messages = run_tool_loop(hub, messages, on_message=_show_message, **model)
-                    if messages[-1]["role"] != "assistant":
-                        show("The model has used up its rounds of calls. Tell it to go on.")
+                text = input("you: ").strip()
+                if not text:
+                    continue
+                messages.append({"role": "user", "content": text})
+                messages = run_tool_loop(
+                    hub,
+                    messages,
+                    base_url=args.base_url,
+                    model=args.model,
+                    api_key=key,
+                    on_message=_show_message,
+                )
+                if messages[-1]["role"] != "assistant":
+                    show("The model has used up its rounds of calls. Tell it to go on.")
             except EOFError:
                 show("")
-                return int(failed)
-            except MCPError as error:  # The calls that did run stay in the history.
+                return status
+            except MCPError as error:
                 complain(error)
-                messages, failed = (error.data or {}).get("transcript", messages), True
+                status = 1
+                if error.data:  # The calls that did run stay in the history.
+                    messages = error.data.get("transcript", messages)

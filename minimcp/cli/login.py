@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import argparse
 import os
+from typing import Any
 
 from ..client.client import Client
 from ..client.fetch import WebAddress
@@ -10,12 +12,8 @@ from ..client.oauth_storage import FileTokenStorage
 from ..host.login import TerminalLogin
 from .terminal import hide, show
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
-
-def token_file() -> FileTokenStorage:
+def _token_file() -> FileTokenStorage:
     folder = os.environ.get("XDG_CONFIG_HOME") or os.environ.get("APPDATA") or "~/.config"
     return FileTokenStorage(os.path.join(folder, "minimcp", "tokens.json"))
 
@@ -23,19 +21,31 @@ def token_file() -> FileTokenStorage:
 class StoredLogin(TerminalLogin):
     advice = "Run `minimcp login {}`, or use --header"
 
+    def __init__(self, **options: Any) -> None:
+        super().__init__(storage=_token_file(), **options)
+
     def authorization(self, url: str) -> str | None:
-        hide(header := super().authorization(url))
+        header = super().authorization(url)
+        hide(header or "")
         return header
 
 
-def login_command(args: Any) -> None:
-    auth = StoredLogin(storage=token_file(), interactive=True)
-    with Client(url := WebAddress(args.words[0]).url, auth=auth) as client:
+def login_command(args: argparse.Namespace) -> None:
+    url = WebAddress(args.words[0]).url
+    auth = StoredLogin(interactive=True)
+    with Client(url, auth=auth) as client:
         if "tools" in client.capabilities:  # Some servers ask only now.
             client.list_tools()
-    show("Logged in" if auth.storage.get(url) else "The server did not ask for a login")
+    if auth.storage.get(url):
+        show("Logged in")
+    else:
+        show("The server did not ask for a login")
 
 
-def logout_command(args: Any) -> None:
-    urls = token_file().logout(*(WebAddress(word).url for word in args.words))
-    show("\n".join(f"Logged out of {WebAddress(url).label}" for url in urls) or "Not logged in")
+def logout_command(args: argparse.Namespace) -> None:
+    urls = [WebAddress(word).url for word in args.words]
+    forgotten = _token_file().logout(*urls)
+    for url in forgotten:
+        show(f"Logged out of {WebAddress(url).label}")
+    if not forgotten:
+        show("Not logged in")

@@ -6,29 +6,83 @@ import argparse
 import importlib
 import os
 import sys
+from typing import Any, NamedTuple, NoReturn
 
 from ..version import __version__
 from .terminal import complain
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, NoReturn
+
+class Command(NamedTuple):
+    """It runs as the function `<name>_command` of a module that loads only when it is wanted."""
+
+    module: str
+    about: str
+    words: str = ""  # as the usage shows them
+    options: str = ""
+
 
 _CLIENT = "--server --header --env --timeout --trace"
-# Each command is the function `<name>_command` of a module that loads only when it is wanted.
 COMMANDS = {
-    "list": ("calls", "TARGET", f"--json {_CLIENT}", "show tools, resources and prompts"),
-    "call": ("calls", "TARGET TOOL [name=value...]", f"--json {_CLIENT}", "call a tool"),
-    "read": ("calls", "TARGET URI", f"--json {_CLIENT}", "read a resource"),
-    "prompt": ("calls", "TARGET NAME [name=value...]", f"--json {_CLIENT}", "get a prompt"),
-    "run": ("serving", "FILE.py[:NAME] [ARG...]", "--transport --host --port", "serve a file"),
-    "config": ("serving", "FILE.py [ARG...]", "--for --env", "print the entry for a host"),
-    "trace": ("tracing", "COMMAND [ARG...]", "", "log what a host and a stdio server say"),
-    "bench": ("bench", "TARGET [TOOL name=value...]", f"--count --json {_CLIENT}", "time a server"),
-    "chat": ("chat", "TARGET", f"--base-url --model {_CLIENT}", "let a model use the tools"),
-    "login": ("login", "URL", "", "log in to a server with OAuth"),
-    "logout": ("login", "[URL]", "", "forget one login, or all"),
-    "vendor": ("vendor", "", "-o --only", "write the library as one file"),
+    "list": Command(
+        module="calls",
+        about="show tools, resources and prompts",
+        words="TARGET",
+        options=f"--json {_CLIENT}",
+    ),
+    "call": Command(
+        module="calls",
+        about="call a tool",
+        words="TARGET TOOL [name=value...]",
+        options=f"--json {_CLIENT}",
+    ),
+    "read": Command(
+        module="calls",
+        about="read a resource",
+        words="TARGET URI",
+        options=f"--json {_CLIENT}",
+    ),
+    "prompt": Command(
+        module="calls",
+        about="get a prompt",
+        words="TARGET NAME [name=value...]",
+        options=f"--json {_CLIENT}",
+    ),
+    "run": Command(
+        module="serving",
+        about="serve a file",
+        words="FILE.py[:NAME] [ARG...]",
+        options="--transport --host --port",
+    ),
+    "config": Command(
+        module="serving",
+        about="print the entry for a host",
+        words="FILE.py [ARG...]",
+        options="--for --env",
+    ),
+    "trace": Command(
+        module="tracing",
+        about="log what a host and a stdio server say",
+        words="COMMAND [ARG...]",
+    ),
+    "bench": Command(
+        module="bench",
+        about="time a server",
+        words="TARGET [TOOL name=value...]",
+        options=f"--count --json {_CLIENT}",
+    ),
+    "chat": Command(
+        module="chat",
+        about="let a model use the tools",
+        words="TARGET",
+        options=f"--base-url --model {_CLIENT}",
+    ),
+    "login": Command(module="login", about="log in to a server with OAuth", words="URL"),
+    "logout": Command(module="login", about="forget one login, or all", words="[URL]"),
+    "vendor": Command(
+        module="vendor",
+        about="write the library as one file",
+        options="-o --only",
+    ),
 }
 OPTIONS: dict[str, dict[str, Any]] = {
     "--json": {"action": "store_true", "help": "print JSON, for scripts"},
@@ -55,34 +109,53 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"minimcp: {message} (see `{self.prog} --help`)\n")
 
 
-def _parse(argv: list[str]) -> tuple[str, Any]:
-    table = "".join(f"{name:7} {row[1]:28} {row[3]}\n" for name, row in COMMANDS.items()) + "\n"
-    top = _Parser("minimcp", epilog=table + _TARGET, formatter_class=argparse.RawTextHelpFormatter)
-    top.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="each takes --help")
-    top.add_argument("--version", action="version", version=__version__)
-    name = top.parse_args(argv[:1] or ["--help"]).command
+def _parse_name(argv: list[str]) -> str:
+    table = ""
+    for name, command in COMMANDS.items():
+        table += f"{name:7} {command.words:28} {command.about}\n"
+    parser = _Parser("minimcp", formatter_class=argparse.RawTextHelpFormatter)
+    parser.epilog = f"{table}\n{_TARGET}"
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="each takes --help")
+    parser.add_argument("--version", action="version", version=__version__)
+    args = parser.parse_args(argv[:1] or ["--help"])
+    return str(args.command)
 
-    _, words, options, about = COMMANDS[name]
-    usage = f"%(prog)s [options] {'-- ' * (name == 'trace')}{words}"
-    parser = _Parser(f"minimcp {name}", usage, about, _TARGET * ("TARGET" in words))
+
+def _parse_rest(name: str, argv: list[str]) -> argparse.Namespace:
+    """The options by name, and all else as `words`."""
+    command = COMMANDS[name]
+    words = command.words
+    separator = "-- " if name == "trace" else ""
+    parser = _Parser(
+        prog=f"minimcp {name}",
+        usage=f"%(prog)s [options] {separator}{words}",
+        description=command.about,
+    )
+    if "TARGET" in words:
+        parser.epilog = _TARGET
     parser.add_argument("words", nargs="*", help=argparse.SUPPRESS)
-    for option in options.split():
+    for option in command.options.split():
         parser.add_argument(option, **OPTIONS[option])
-    end = argv.index("--") if "--" in argv else len(argv)
-    args = parser.parse_intermixed_args(argv[1:end])
-    args.words = [*args.words, *argv[end + 1 :]]
-    least = sum(word[0].isupper() for word in words.split(" [")[0].split())
-    if len(args.words) < least or "..." not in words and len(args.words) > len(words.split()):
+    # What argparse does with "--" depends on the version of Python.
+    end = [*argv, "--"].index("--")
+    args = parser.parse_intermixed_args(argv[:end])
+    args.words = args.words + argv[end + 1 :]
+    required, _, _ = words.partition("[")
+    too_few = len(args.words) < len(required.split())
+    too_many = "..." not in words and len(args.words) > len(words.split())
+    if too_few or too_many:
         parser.error(f"{name} takes {words or 'only options'}")
-    return name, args
+    return args
 
 
 def main() -> int:
-    name, args = _parse(sys.argv[1:])
-    module = importlib.import_module(f".{COMMANDS[name][0]}", __package__)
+    name = _parse_name(sys.argv[1:])
+    args = _parse_rest(name, sys.argv[2:])
+    module = importlib.import_module(f".{COMMANDS[name].module}", __package__)
+    run = getattr(module, f"{name}_command")
     try:
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-        return getattr(module, f"{name}_command")(args) or 0
+        return run(args) or 0
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # as in `minimcp list ... | head`

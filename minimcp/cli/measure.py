@@ -6,27 +6,28 @@ holds the server and the operating system, and next to nothing of a client.
 
 from __future__ import annotations
 
-import contextlib
+import abc
 import math
-import os
 import re
 import socket
 import subprocess
-import sys
 import threading
 import time
 import urllib.parse
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
+from ..client.child import end_process_tree
 from ..core.lifecycle import META_CAPABILITIES, META_CLIENT, META_VERSION, REVISIONS
 from ..wire.codec import encode, loads
 from ..wire.headers import encode_header_value
-from ..wire.http1 import ChunkDecoder
+from ..wire.http1 import ChunkDecoder, HeadParser
 from ..wire.sse import SSEParser
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
-    from typing import Any
+_READ_SIZE = 65536
+_CLIENT_INFO = {"name": "minimcp-bench", "version": "1"}
+_REPLY_START = re.compile(rb'\{\s*(?:"(?:jsonrpc|id)":[^,]*,\s*)*"(?:result|error)"')
+_CONTENT_LENGTH = re.compile(rb"\ncontent-length: *(\d+)")
 
 # Programs for `python -c` that answer each small request with the same bytes, parsing nothing.
 # They show what the machine itself costs. The second prints its URL and serves one connection.
@@ -40,52 +41,82 @@ while peer.recv(65536): peer.sendall(reply)"""
 
 def percentile(values: Sequence[float], percent: float) -> float:
     """The nearest-rank percentile: always one of the values."""
-    return sorted(values)[max(math.ceil(len(values) * percent / 100) - 1, 0)]
+    rank = math.ceil(len(values) * percent / 100)
+    return sorted(values)[max(rank - 1, 0)]
 
 
-class RawPeer:
-    """A server at the far end of some bytes. One that fails or hangs raises OSError.
+class Timings(NamedTuple):
+    seconds: list[float]
+    replies: list[Any]  # as `receive` gave them
 
-    A subclass has `frame`, `send`, `receive` (up to the end of the next reply), `messages` (all
-    that `receive` returned, parsed; the reply is last), `abort` and `close`.
-    """
 
-    frame: Any
-    send: Any
-    receive: Any
-    messages: Any
-    abort: Any
-    close: Any
-    revision, last_id = "", 0
-    meta: dict[str, Any] = {}
+class RawPeer(abc.ABC):
+    """A server at the far end of some bytes. One that fails or hangs raises OSError."""
+
+    revision = ""
+    modern = False
+    last_id = 0
+
+    @abc.abstractmethod
+    def frame(self, message: dict[str, Any]) -> bytes:
+        """What to send for this message."""
+
+    @abc.abstractmethod
+    def send(self, data: bytes) -> None:
+        """Write all of it."""
+
+    @abc.abstractmethod
+    def receive(self) -> Any:
+        """All up to the end of the next reply, unparsed."""
+
+    @abc.abstractmethod
+    def messages(self, raw: Any) -> list[Any]:
+        """What `receive` gave, parsed. The reply is last."""
+
+    @abc.abstractmethod
+    def abort(self) -> None:
+        """Make a `receive` on another thread fail."""
+
+    @abc.abstractmethod
+    def close(self) -> None:
+        """End the process or the connection."""
 
     def greet(self, revision: str) -> None:
         """Speak this revision from now on. A legacy one costs its handshake."""
-        self.revision, self.meta, info = revision, {}, {"name": "minimcp-bench", "version": "1"}
-        if REVISIONS[revision].modern:
-            self.meta = {META_VERSION: revision, META_CAPABILITIES: {}, META_CLIENT: info}
+        self.revision = revision
+        self.modern = REVISIONS[revision].modern
+        if self.modern:
             return
-        hello = {"protocolVersion": revision, "capabilities": {}, "clientInfo": info}
-        self.time([self.request("initialize", hello)])
-        self.send(self.frame({"jsonrpc": "2.0", "method": "notifications/initialized"}))
-        if isinstance(self, RawSocket):  # HTTP answers a notification too.
-            self.receive()
+        hello = {"protocolVersion": revision, "capabilities": {}, "clientInfo": _CLIENT_INFO}
+        timings = self.time([self.request("initialize", hello)])
+        self._initialized(timings.replies[0])
 
-    def request(self, method: str, params: dict[str, Any]) -> Any:
+    def _initialized(self, reply: Any) -> None:
+        self.send(self.frame({"jsonrpc": "2.0", "method": "notifications/initialized"}))
+
+    def request(self, method: str, params: dict[str, Any]) -> bytes:
         """The bytes of one request. Its id is `last_id`."""
         self.last_id += 1
-        if self.meta:
-            params = {**params, "_meta": {**self.meta, **params.get("_meta", {})}}
+        if self.modern:
+            meta = {
+                META_VERSION: self.revision,
+                META_CAPABILITIES: {},
+                META_CLIENT: _CLIENT_INFO,
+                **params.get("_meta", {}),
+            }
+            params = dict(params, _meta=meta)
         message = {"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}
         return self.frame(message)
 
     def time(
         self, requests: Iterable[bytes], seconds: float = 0, pause: float = 0, timeout: float = 60
-    ) -> tuple[list[float], list[Any]]:
-        """Round trips, one by one, each after `pause`, until the requests or `seconds` run out
-        (the first is always made). Returns the seconds that each took, and the raw replies."""
-        times, replies, clock = [], [], time.perf_counter
-        send, receive, end = self.send, self.receive, clock() + seconds
+    ) -> Timings:
+        """Round trips, one by one, each after `pause`, until the requests or `seconds` run out.
+        The first is always made."""
+        times = []
+        replies = []
+        clock = time.perf_counter
+        end = clock() + seconds
         # A watchdog, since a time-out on each read would add a system call to each round trip.
         watchdog = threading.Timer(seconds + timeout, self.abort)
         watchdog.start()
@@ -94,46 +125,50 @@ class RawPeer:
                 if pause:
                     time.sleep(pause)
                 start = clock()
-                send(request)
-                replies.append(receive())
-                times.append((now := clock()) - start)
+                self.send(request)
+                replies.append(self.receive())
+                now = clock()
+                times.append(now - start)
                 if now > end:
                     break
         finally:
             watchdog.cancel()
-        return times, replies
+        return Timings(times, replies)
 
 
 class RawPipe(RawPeer):
     """Starts a stdio server. The options are those of `subprocess.Popen`."""
 
     def __init__(self, command: Sequence[str], **options: Any) -> None:
-        self.is_reply = re.compile(rb'\{\s*(?:"(?:jsonrpc|id)":[^,]*,\s*)*"(?:result|error)"').match
-        pipe, options = subprocess.PIPE, {"start_new_session": True, **options}
-        self.process: Any = subprocess.Popen(command, 65536, stdin=pipe, stdout=pipe, **options)
+        options.setdefault("start_new_session", True)
+        self.process = subprocess.Popen(
+            command, bufsize=_READ_SIZE, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options
+        )
+        assert self.process.stdin and self.process.stdout
+        self.stdin = self.process.stdin
+        self.stdout = self.process.stdout
 
     def frame(self, message: dict[str, Any]) -> bytes:
         return encode(message) + b"\n"
 
     def send(self, data: bytes) -> None:
-        self.process.stdin.write(data)
-        self.process.stdin.flush()
+        self.stdin.write(data)
+        self.stdin.flush()
 
     def receive(self) -> list[bytes]:
-        lines = [self.process.stdout.readline()]
-        while not self.is_reply(lines[-1]):
-            if not lines[-1]:
-                raise ConnectionError("the server ended, or did not answer in time")
-            lines.append(self.process.stdout.readline())
-        return lines
+        lines = []
+        for line in self.stdout:
+            lines.append(line)
+            if _REPLY_START.match(line):
+                return lines
+        raise ConnectionError("the server ended, or did not answer in time")
 
     def messages(self, raw: list[bytes]) -> list[Any]:
         return [loads(line) for line in raw if line.startswith(b"{")]
 
     def abort(self) -> None:
-        if sys.platform != "win32" and self.process.returncode is None:
-            with contextlib.suppress(OSError):  # Behind npx or a shell, a child holds the pipe.
-                os.killpg(self.process.pid, 9)
+        if self.process.returncode is None:  # Behind npx or a shell, a child holds the pipe.
+            end_process_tree(self.process.pid, force=True)
         self.process.kill()
 
     def close(self) -> None:
@@ -148,77 +183,112 @@ class RawSocket(RawPeer):
     """One kept connection to a Streamable HTTP server, made anew if the server closes it."""
 
     def __init__(self, url: str, headers: dict[str, str] | None = None) -> None:
-        self.url, self.headers = urllib.parse.urlsplit(url), dict(headers or {})
-        self.length = re.compile(rb"\ncontent-length: *(\d+)").search
-        self.socket: Any = None
+        self.url = urllib.parse.urlsplit(url)
+        self.headers = dict(headers or {})
+        self.socket: socket.socket | None = None
+
+    def _initialized(self, reply: tuple[bytes, bytes]) -> None:
+        head, _ = reply
+        _, headers = HeadParser().parse(head)
+        if session := headers.get("mcp-session-id"):
+            self.headers["Mcp-Session-Id"] = session
+        super()._initialized(reply)
+        self.receive()  # HTTP answers a notification too.
 
     def frame(self, message: dict[str, Any]) -> bytes:
-        body, params, url = encode(message), message.get("params", {}), self.url
-        fields = {"Host": url.netloc, "Content-Type": "application/json", **self.headers}
-        fields["Accept"] = "application/json, text/event-stream"
-        fields["MCP-Protocol-Version"], fields["Content-Length"] = self.revision, str(len(body))
-        if self.meta:  # basic/transports/streamable-http, "Request Metadata"
-            fields["Mcp-Method"] = message["method"]
+        body = encode(message)
+        headers = {
+            "Host": self.url.netloc,
+            "Content-Type": "application/json",
+            **self.headers,
+            "Accept": "application/json, text/event-stream",
+            "MCP-Protocol-Version": self.revision,
+            "Content-Length": len(body),
+        }
+        if self.modern:  # basic/transports/streamable-http, "Request Metadata"
+            headers["Mcp-Method"] = message["method"]
+            params = message["params"]
             if name := params.get("name") or params.get("uri"):
-                fields["Mcp-Name"] = encode_header_value(name)
-        lines = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
-        target = (url.path or "/") + (url.query and "?" + url.query)
+                headers["Mcp-Name"] = encode_header_value(name)
+        target = self.url.path or "/"
+        if self.url.query:
+            target += f"?{self.url.query}"
+        lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
         return f"POST {target} HTTP/1.1\r\n{lines}\r\n".encode("latin-1") + body
+
+    def _connect(self) -> socket.socket:
+        host = self.url.hostname
+        secure = self.url.scheme == "https"
+        port = self.url.port or (443 if secure else 80)
+        connection = socket.create_connection((host, port))
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if not secure:
+            return connection
+        import ssl
+
+        # The first write shakes hands, when the watchdog can already end it.
+        context = ssl.create_default_context()
+        return context.wrap_socket(connection, server_hostname=host, do_handshake_on_connect=False)
 
     def send(self, data: bytes) -> None:
         if self.socket is None:
-            host, secure = self.url.hostname, self.url.scheme == "https"
-            self.socket = socket.create_connection((host, self.url.port or (443 if secure else 80)))
-            self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            if secure:
-                import ssl
-
-                wrap = ssl.create_default_context().wrap_socket  # The first write shakes hands.
-                self.socket = wrap(self.socket, server_hostname=host, do_handshake_on_connect=False)
+            self.socket = self._connect()
         self.socket.sendall(data)
 
-    def _read(self) -> Any:
-        if not (data := self.socket.recv(65536)):
-            raise ConnectionError("the server closed the connection, or did not answer in time")
-        return data
+    def _read(self) -> bytes:
+        if self.socket and (data := self.socket.recv(_READ_SIZE)):
+            return data
+        raise ConnectionError("the server closed the connection, or did not answer in time")
 
     def receive(self) -> tuple[bytes, bytes]:
+        """The head and the body. The clock is running, so the head is only searched: parsing it
+        would count against a server each header that it sends."""
         data = self._read()
-        while (end := data.find(b"\r\n\r\n")) < 0:
+        while b"\r\n\r\n" not in data:
             data += self._read()
-        head, parts = data[:end].lower(), [data[end + 4 :]]
-        kept = b"\nconnection: keep-alive" in head or not head.startswith(b"http/1.0")
-        closing = not kept or b"\nconnection: close" in head  # RFC 9112, 9.3
-        if length := self.length(head):
-            left = int(length[1]) - len(parts[0])
+        head, _, start = data.partition(b"\r\n\r\n")
+        lowered = head.lower()
+        if lowered.startswith(b"http/1.0"):  # RFC 9112, 9.3
+            closing = b"\nconnection: keep-alive" not in lowered
+        else:
+            closing = b"\nconnection: close" in lowered
+        parts = [start]
+        if length := _CONTENT_LENGTH.search(lowered):
+            left = int(length[1]) - len(start)
             while left > 0:
-                parts.append(self._read())
-                left -= len(parts[-1])
-        elif b"chunked" in head:
-            decoder, buffer = ChunkDecoder(), bytearray(parts[0])
+                part = self._read()
+                parts.append(part)
+                left -= len(part)
+        elif b"chunked" in lowered:
+            decoder = ChunkDecoder()
+            buffer = bytearray(start)
             parts = [decoder.take(buffer)]
             while not decoder.done:
                 buffer += self._read()
                 parts.append(decoder.take(buffer))
-        elif closing:
-            parts.extend(iter(lambda: self.socket.recv(65536), b""))
+        elif closing and self.socket:
+            while part := self.socket.recv(_READ_SIZE):
+                parts.append(part)
         if closing:
             self.close()
-        if self.last_id == 1 and (found := re.search(rb"(?i)\nmcp-session-id: *(\S+)", data[:end])):
-            self.headers["Mcp-Session-Id"] = found[1].decode()
         return head, b"".join(parts)
 
     def messages(self, raw: tuple[bytes, bytes]) -> list[Any]:
         head, body = raw
-        if b"text/event-stream" in head:
-            return [loads(data) for _, data in SSEParser(len(body)).feed(body) if data]
-        if b"application/json" not in head and not body.startswith(b"{"):
-            raise ConnectionError(f"the server answered {head.splitlines()[0]!r}")
-        return [loads(body)]
+        status, headers = HeadParser().parse(head)
+        kind = headers.get("content-type", "").lower()
+        if "text/event-stream" in kind:
+            events = SSEParser(len(body)).feed(body)
+            return [loads(data) for _, data in events if data]
+        if "application/json" in kind or body.startswith(b"{"):
+            return [loads(body)]
+        raise ConnectionError(f"the server answered {status!r}")
 
     def abort(self) -> None:
         if self.socket:
             self.socket.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
-        self.socket = self.socket and self.socket.close()
+        if self.socket:
+            self.socket.close()
+        self.socket = None

@@ -162,6 +162,8 @@ def test_read_and_prompt(sample, tmp_path):
         (["list", f"'{sys.executable}' -c 'import absent'"], 1, "No module named 'absent'"),
         (["list", "localhost:8000/mcp"], 1, "begins with http://"),
         (["run", HELLO, "--port", 8000], 1, "need --transport http"),
+        (["read", HELLO, "a:b", "c"], 2, "read takes TARGET URI"),
+        (["call", HELLO, "add", "a=1", "a=2"], 1, "each name once"),
         (["lisp"], 2, "invalid choice"),
     ],
 )
@@ -210,6 +212,17 @@ def test_run_serves_a_file_that_does_not_run_itself(tmp_path):
     assert done.stdout == "hi\n" and "STRAY" not in done.stderr
     (tmp_path / "app.py").write_text("\n1 / 0")
     assert "app.py:2: ZeroDivisionError" in failure("run", tmp_path / "app.py")
+
+
+@pytest.mark.parametrize(
+    "words, usage",
+    [
+        ([], "call    TARGET TOOL [name=value...]"),
+        (["trace", "--help"], "trace [options] -- COMMAND"),
+    ],
+)
+def test_help_shows_the_usage(words, usage):
+    assert usage in cli(*words).stdout
 
 
 @pytest.mark.parametrize("transport", ["http", "sse"])
