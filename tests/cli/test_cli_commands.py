@@ -225,6 +225,11 @@ def test_help_shows_the_usage(words, usage):
     assert usage in cli(*words).stdout
 
 
+def test_run_finds_a_server_that_has_only_run(tmp_path):
+    (tmp_path / "app.py").write_text("class MiniServer:\n    run = print\nserver = MiniServer()")
+    assert cli("run", tmp_path / "app.py").stdout == "stdio\n"
+
+
 @pytest.mark.parametrize("transport", ["http", "sse"])
 def test_run_over_http(transport):
     command = [*COMMAND, "run", HELLO, "--transport", transport, "--port", 0]

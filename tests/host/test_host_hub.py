@@ -232,6 +232,24 @@ def test_a_whole_completion_runs_its_calls():
         assert hub.openai_results({"choices": [{"message": message}]})[0]["content"] == "ran"
 
 
+def test_a_server_that_has_only_handle_gets_one_call_at_a_time():
+    server, together = MCPServer("small"), threading.Barrier(2, timeout=0.2)
+
+    @server.tool()
+    def meet() -> str:
+        try:
+            together.wait()
+        except threading.BrokenBarrierError:
+            return "alone"
+        return "together"
+
+    calls = [{"id": str(n), "function": {"name": "meet"}} for n in range(2)]
+    with Hub({"small": types.SimpleNamespace(handle=server.handle)}) as hub:
+        results = hub.openai_results({"tool_calls": calls})
+    server.close()
+    assert [result["content"] for result in results] == ["alone", "alone"]
+
+
 def test_auth_as_a_function_of_the_url(protected):
     logins = {mock.url: mock.auth() for mock in protected.values()}
     with Hub({name: mock.url for name, mock in protected.items()}, auth=logins.get) as hub:
