@@ -60,7 +60,7 @@ def _typed_target(text: str) -> ServerSettings:
         words = shlex.split(text.replace("\\", "\\\\"))
     else:
         words = shlex.split(text)
-    if words and words[0].endswith(".py"):
+    if words and words[0].lower().endswith(".py"):
         return python_server(*words)
     return ServerSettings(words)
 
@@ -76,7 +76,7 @@ class Target:
         self.entries: dict[str, ConfiguredServer] = {}
         known = [""]
         is_path = os.path.isfile(text) or not re.search("://| ", text)
-        if is_path and text.endswith(".json"):
+        if is_path and text.lower().endswith(".json"):
             self.entries = configured_servers(text)
             known = list(self.entries)
         self.names = [name for name in known if args.server in (None, name)]

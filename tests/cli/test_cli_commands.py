@@ -183,6 +183,13 @@ def test_a_config_file_with_one_broken_server(config):
     assert cli("read", config, "sample://say/hi", "--server", "sample").stdout == "hi\n"
 
 
+def test_a_files_extension_may_be_in_capitals(config):
+    script = config.with_name("HELLO.PY")
+    script.write_bytes(HELLO.read_bytes())
+    for target in (script, config.rename(config.with_name("MCP.JSON"))):
+        assert cli("call", target, "add", "a=2", "b=3").stdout == "5\n"
+
+
 def test_no_command_uses_a_tool_that_the_config_switches_off(config, tmp_path):
     content = json.loads(config.read_text())
     del content["mcpServers"]["gone"]
