@@ -8,7 +8,8 @@ from typing import Any
 
 from ..base.codes import BAD_USAGE
 from ..core.jsonrpc import MCPError
-from ..wire.codec import dumps, natural
+from ..wire.codec import dumps
+from ..wire.natural import natural
 
 
 def sendable(value: Any) -> Any:

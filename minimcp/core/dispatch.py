@@ -47,11 +47,11 @@ class Core:
             "resources/read": catalog.read,
         }
 
-    def receive(self, data: bytes, session: Any, finish: Finish, batched: bool = False) -> None:
+    def receive(self, data: bytes, session: Any, finish: Finish, member: Any = ...) -> None:
         """Take one message. `finish` is called exactly once, now or later."""
-        message = None
-        try:
-            message = parse_message(data)
+        message, batched = None, member is not ...
+        try:  # A batch's member is not parsed again: writing it may have changed its values.
+            message = member if batched else parse_message(data)
             if type(message) is list and not batched:
                 return self.receive_batch(message, session, finish)
             check_envelope(message)
@@ -92,8 +92,8 @@ class Core:
                 joined = b",".join(filter(None, replies))
                 finish(b"[%b]" % joined if joined else None, None)
 
-        for part in parts:
-            self.receive(part, session, collect, batched=True)
+        for part, message in zip(parts, messages):
+            self.receive(part, session, collect, message)
 
     def serve(self, request: Any) -> None:
         try:

@@ -9,9 +9,11 @@ A converter is `convert(value, mode)`. The mode is `(output, lenient, memo)`:
 
 from __future__ import annotations
 
+import json
 import math
 
-from ..wire.codec import loads, natural
+from ..wire.codec import Rounded, loads, significant_digits
+from ..wire.natural import natural
 from .problems import MAX_PROBLEMS, Invalid, missing_members, nearest_miss, problems_under
 
 TYPE_CHECKING = False
@@ -58,18 +60,26 @@ class Shape:
         return Shape({**self.schema, **keywords}, self.convert, self.plain)
 
 
-ANYTHING = Shape({}, lambda value, mode: value, JSON_NAMES)
+def _convert_anything(value: Any, mode: Mode) -> Any:
+    if Rounded.exists and not mode[0] and type(value) in (Rounded, list, dict):
+        return json.loads(json.dumps(value))  # Each float in it becomes a plain one.
+    return value
+
+
+ANYTHING = Shape({}, _convert_anything, JSON_NAMES.keys() - {list, dict})
 
 
 def other_form(value: Any, mode: Mode) -> Any:
     """What a value may stand for: a result's JSON form, or the JSON inside an argument's text."""
     output, lenient, memo = mode
+    if output and type(value) is float and math.isnan(value):
+        return None
     if output and type(value) not in JSON_NAMES:
         for base, exact in (str, str.__str__), (int, int.__int__), (float, float.__float__):
             if isinstance(value, base):
-                return exact(value)  # type: ignore[arg-type]
+                return other_form(exact(value), mode)  # type: ignore[arg-type]
         try:
-            return natural(value)
+            return other_form(natural(value), mode)
         except TypeError:
             return value
     if output or not lenient or type(value) is not str:
@@ -98,17 +108,27 @@ def retry_or_refuse(convert: Converter, value: Any, mode: Mode, expected: str) -
 
 
 def _convert_integer(value: Any, mode: Mode) -> Any:
-    if type(value) is int or (type(value) is float and value.is_integer()):
-        return int(value)
+    if type(value) is int:
+        return value
+    if type(value) is float and value.is_integer():
+        if mode[0] or abs(value) < 1e15:
+            return int(value)
+        raise Invalid(((), "an integer with no point or exponent, which may lose digits", value))
     return retry_or_refuse(_convert_integer, value, mode, "an integer")
 
 
 def _convert_number(value: Any, mode: Mode) -> Any:
-    if type(value) is float and math.isfinite(value):
+    if type(value) in (float, Rounded) and math.isfinite(value):
+        return float(value)
+    if type(value) is not int:
+        return retry_or_refuse(_convert_number, value, mode, "a finite number")
+    if mode[0]:
         return value
-    if type(value) is int:
-        return value if mode[0] or abs(value) > 1e308 else float(value)
-    return retry_or_refuse(_convert_number, value, mode, "a finite number")
+    number = float(str(value))  # infinite, where float(value) would raise
+    # JavaScript writes a large float as its first digits and then zeros.
+    if number == value or significant_digits(repr(number)) == significant_digits(str(value)):
+        return number
+    raise Invalid(((), "a number that a float can hold exactly", value))
 
 
 def _exact_shape(kind: type, expected: str) -> Shape:
@@ -264,6 +284,10 @@ def union_shape(options: list[Shape]) -> Shape:
     def convert(value: Any, mode: Mode) -> Any:
         if type(value) in plain:
             return value
+        if mode[0] and type(None) in plain and type(value) not in (list, dict):
+            value = value if other_form(value, mode) is not None else None
+            if value is None:
+                return None
         may_be_null = type(value) is str and value == "null"
         likely = options if may_be_null else order.get(type(value), tried)
         if len(likely) == 1:

@@ -110,7 +110,7 @@ class Notes:
             return
         if not field.is_required():
             self.default = ... if field.default_factory else field.default
-            self.factory = field.default_factory or field.get_default  # which copies it
+            self.factory = field.default_factory
         if isinstance(field.validation_alias, str):
             self.alias = field.validation_alias
         if isinstance(tag := field.discriminator, str):
@@ -153,6 +153,7 @@ def _enforcing(shape: Shape, keywords: dict[str, Any]) -> Shape:
     if not limits and not rest:
         return shape
     check = keyword_check(rest) if rest else None
+    step = rest.get("multipleOf")
 
     def convert(value: Any, mode: Mode) -> Any:
         result = seen = shape.convert(value, mode)
@@ -166,10 +167,20 @@ def _enforcing(shape: Shape, keywords: dict[str, Any]) -> Shape:
                     raise Invalid(((), expected.format(limit), value))
         if check:
             nested = type(seen) in (list, dict)
+            if exact and step and not _divides(step, seen):
+                raise Invalid(((), f"a multiple of {step}", value))
             check(float(seen) if exact else loads(encode(seen)) if nested else seen)
         return result
 
     return Shape(shape.schema, convert)
+
+
+def _divides(step: float, number: Any) -> bool:
+    import fractions
+
+    if number and abs(number.adjusted()) > 400:  # It would take long.
+        return False
+    return bool(fractions.Fraction(number) % fractions.Fraction(str(step)) == 0)
 
 
 def keyword_check(schema: dict[str, Any]) -> Callable[[Any], Any]:

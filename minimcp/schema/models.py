@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import json
+import re
 import sys
 
-from ..wire.codec import encode, loads
+from ..wire.codec import Rounded, encode, loads
 from .converters import (
     ANYTHING,
     SCALAR_SHAPES,
     Shape,
     array_shape,
     object_shape,
+    retry_or_refuse,
     union_shape,
 )
 from .fields import keyword_check
@@ -24,10 +27,42 @@ if TYPE_CHECKING:
 
     from .converters import Mode
 
-_REPAIRED_SCALARS = {
-    **{shape.schema.get("type"): shape for shape in SCALAR_SHAPES.values()},
-    "number": Shape({}, SCALAR_SHAPES[float].convert, [int]),  # For a Decimal, 5 is not 5.0.
-}
+_REPAIRED_SCALARS = {shape.schema.get("type"): shape for shape in SCALAR_SHAPES.values()}
+
+
+def _marking_decimals(pydantic: Any) -> type:
+    class Generator(pydantic.json_schema.GenerateJsonSchema):  # type: ignore[misc]
+        def decimal_schema(self, schema: Any) -> Any:
+            return {**super().decimal_schema(schema), "x-decimal": True}
+
+    return Generator
+
+
+def _exact_decimal(value: Any, mode: Mode) -> Any:
+    if type(value) is Rounded:
+        raise Invalid(((), "a string, since a float cannot hold these digits", value))
+    if type(value) in (int, float, str):
+        return value
+    return retry_or_refuse(_exact_decimal, value, mode, "a decimal number")
+
+
+def _exact_time(value: Any, mode: Mode) -> Any:
+    if re.search("[.,][0-9]{6}0*[1-9]", str(value)):
+        raise Invalid(((), "a fraction of a second cannot be finer than a microsecond", ...))
+    return value
+
+
+def _without_gaps(value: Any) -> Any:
+    """A copy without the values of numpy and pandas, such as NaT, that pydantic cannot write."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_without_gaps, value))
+    if type(value) is dict:
+        return {key: _without_gaps(item) for key, item in value.items()}
+    if hasattr(value, "model_copy"):
+        return value.model_copy(update=_without_gaps(dict(vars(value))))
+    if type(value).__module__.startswith(("numpy", "pandas")):
+        return loads(encode(value))
+    return value
 
 
 def pydantic_shape(builder: ShapeBuilder, hint: Any) -> Shape:
@@ -35,30 +70,36 @@ def pydantic_shape(builder: ShapeBuilder, hint: Any) -> Shape:
     pydantic = sys.modules["pydantic"]
     try:
         adapter = pydantic.TypeAdapter(hint)
-        schema = adapter.json_schema(mode="serialization" if builder.output else "validation")
+        purpose = "serialization" if builder.output else "validation"
+        schema = adapter.json_schema(mode=purpose, schema_generator=_marking_decimals(pydantic))
     except (pydantic.PydanticUserError, NameError) as error:
         raise TypeError(str(error).partition("\n")[0]) from None
     definitions = schema.get("$defs", {})
-    check, repair = keyword_check(schema), _repairing_shape(schema).convert
+    check, repair = keyword_check(schema), _repairing_shape(schema, builder.output).convert
 
     def read(value: Any, mode: Mode) -> Any:
+        repaired = repair(value, mode)  # It also refuses what pydantic would round.
         try:
             check(value)
         except Invalid:
             if not mode[1]:
                 raise
-            value = check(repair(value, mode))
+            value = check(repaired)
         try:
-            return adapter.validate_json(encode(value))  # a strict model takes dates only so
+            return adapter.validate_json(json.dumps(value))  # a strict model takes dates only so
         except pydantic.ValidationError as error:
             raise Invalid(*[(item["loc"], item["msg"], ...) for item in error.errors()]) from None
 
     def write(value: Any, mode: Mode) -> Any:
+        options = {"by_alias": True, "warnings": False}
         try:
-            result = loads(adapter.dump_json(value, by_alias=True, warnings=False))
+            try:
+                text = adapter.dump_json(value, **options)
+            except ValueError:
+                text = adapter.dump_json(_without_gaps(value), **options)
         except ValueError as error:
             raise Invalid(((), str(error), ...)) from None
-        return check(result)
+        return check(loads(text))
 
     def tidy(node: Any, name: str | None = None) -> dict[str, Any]:
         """A copy with references inlined, and without what pydantic adds and hosts refuse."""
@@ -81,7 +122,9 @@ def pydantic_shape(builder: ShapeBuilder, hint: Any) -> Shape:
             elif word == "title":
                 if name and item != name.title().replace("_", " ").strip():
                     result[word] = item
-            elif word not in ("$defs", "discriminator") and (word != "$ref" or not result):
+            elif word not in ("$defs", "discriminator", "x-decimal") and (
+                word != "$ref" or not result
+            ):
                 result[word] = item
         if result.get("type") == "array":
             result.setdefault("items", {})
@@ -92,7 +135,7 @@ def pydantic_shape(builder: ShapeBuilder, hint: Any) -> Shape:
     return Shape(tidy(schema), write if builder.output else read)
 
 
-def _repairing_shape(schema: dict[str, Any]) -> Shape:
+def _repairing_shape(schema: dict[str, Any], output: bool) -> Shape:
     """Our own converters, for the outline of pydantic's schema. They leave JSON, to be checked."""
     builder = ShapeBuilder(output=False)
 
@@ -101,10 +144,16 @@ def _repairing_shape(schema: dict[str, Any]) -> Shape:
             return ANYTHING
         if (name := node.get("$ref", "").removeprefix("#/$defs/")) in schema.get("$defs", ()):
             return builder.named(name, name, lambda: outline(schema["$defs"][name]))
+        if "x-decimal" in node:
+            Rounded.check_fractions |= not output
+            return Shape({}, _exact_decimal, [int, str])
+        if node.get("format") in ("date-time", "time", "duration"):
+            return Shape({}, _exact_time)
         if options := node.get("anyOf") or node.get("oneOf"):
             return union_shape([outline(option) for option in options])
-        if type(node.get("const")) is str:  # A tag tells the members of a union apart.
-            return choice_shape([node["const"]])
+        choices = [node["const"]] if "const" in node else node.get("enum")
+        if choices and {str, int, float, bool}.issuperset(map(type, choices)):
+            return choice_shape(choices)
         if node.get("type") == "object":
             members = {key: outline(item) for key, item in node.get("properties", {}).items()}
             others = outline(node.get("additionalProperties"))

@@ -6,7 +6,7 @@ worded only when shown, because a union discards most of them.
 
 from __future__ import annotations
 
-from ..wire.codec import dumps
+from ..wire.codec import Rounded, dumps
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -76,7 +76,9 @@ def shown_value(value: Any) -> str:
     """A short, printable form of a value."""
     text = f"a value of type {type(value).__name__}"
     try:
-        if type(value) is float:
+        if type(value) is Rounded:
+            text = value.text
+        elif type(value) is float:
             text = repr(value)  # JSON would show NaN as null.
         elif value is None or type(value) in (bool, int, str, list, dict):
             text = dumps(value)

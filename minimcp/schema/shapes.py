@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections
+import functools
 import sys
 
 from ..wire.codec import encode, loads
@@ -220,6 +222,8 @@ class ShapeBuilder:
                 required.append(key)
             if key != name:
                 renamed[key] = name
+            if not factory and _fresh_copy(default) is not default:
+                factory = functools.partial(_fresh_copy, default)
             if factory and not self.output:
                 factories[name] = factory
         if renamed or factories:
@@ -256,10 +260,31 @@ class ShapeBuilder:
         has_default = notes.factory or notes.default is not ...
         if has_default and default is NO_DEFAULT and not self.output:
             default = UNSHOWN_DEFAULT if notes.default is ... else notes.default
-            factory = notes.factory or (lambda: notes.default)
+            factory = notes.factory or (lambda: _fresh_copy(notes.default))
         if not self.typed:
             return ANYTHING, default, factory, None
         return self._noted(hint, notes, scope), default, factory, notes.alias
+
+
+def _fresh_copy(value: Any) -> Any:
+    try:
+        hash(value)
+        return value
+    except TypeError:
+        import copy
+    if isinstance(value, tuple):
+        return getattr(value, "_make", tuple)(map(_fresh_copy, value))
+    if isinstance(value, (list, set, bytearray, collections.deque, dict)):
+        made: Any = copy.copy(value)
+        if isinstance(value, (list, dict)):
+            for key in value if isinstance(value, dict) else range(len(value)):
+                made[key] = _fresh_copy(value[key])
+        return made
+    fields = getattr(value, "__dataclass_fields__", getattr(type(value), "model_fields", ()))
+    made = copy.copy(value) if fields else value
+    for name in filter(functools.partial(hasattr, value), fields):
+        object.__setattr__(made, name, _fresh_copy(getattr(value, name)))
+    return made
 
 
 def _completing(make: Any, renamed: dict[str, str], factories: dict[str, Any]) -> Any:

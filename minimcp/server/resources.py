@@ -6,7 +6,8 @@ import os
 
 from ..core.jsonrpc import INVALID_PARAMS, MCPError, ToolError
 from ..core.primitives import UriTemplate, not_found
-from ..wire.codec import dumps, natural
+from ..wire.codec import dumps
+from ..wire.natural import natural
 from ..wire.records import AudioContent, ImageContent, ResourceContents
 from .handler import Handler
 

@@ -1,19 +1,18 @@
 """JSON in and out, with the same results whether or not orjson is installed.
 
-This drives the C half of the json module directly. Importing the Python half loads `re`, which
-takes longer than all the rest of a server's start, and it builds a new encoder for each value.
+The encoder is the C half of the json module, because the Python half builds one for each value.
 """
 
 from __future__ import annotations
 
 import _json
+import json
 import math
-import os
+import re
 import sys
+from typing import Any
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from .natural import natural
 
 MAX_MESSAGE_SIZE = 32 * 1024 * 1024
 
@@ -49,17 +48,43 @@ def _refuse_constant(name: str) -> None:
     raise ValueError(f"{name} is not JSON")
 
 
-class _ScannerOptions:
-    strict = True
-    parse_float = float
-    parse_int = int
-    parse_constant = staticmethod(_refuse_constant)
+class Rounded(float):
+    """The float nearest to a JSON number that it does not equal, as 5.0 to 5.00000000000000001."""
 
-    def __getattr__(self, hook: str) -> None:
-        """No hooks, whichever ones this version of Python asks for."""
+    text: str  # the number as it was sent
+    exists = False  # Until one has been read, nobody need search for any.
+    # Checking a float takes longer than reading it, so only whole ones are checked, for `int`,
+    # until the program has a parameter that is a Decimal.
+    check_fractions = False
 
 
-_scan_json: Any = _json.make_scanner(_ScannerOptions())  # type: ignore[arg-type]
+def significant_digits(number: str) -> str:
+    return number.lower().partition("e")[0].replace(".", "").strip("-0")
+
+
+def _read_float(text: str) -> float:
+    number = float(text)
+    if number.is_integer() or Rounded.check_fractions:
+        printed = repr(number)
+        if printed != text and significant_digits(printed) != significant_digits(text):
+            Rounded.exists = True
+            number = Rounded(number)
+            number.text = text
+    return number
+
+
+_quick_decoder = json.JSONDecoder(parse_constant=_refuse_constant)
+_careful_decoder = json.JSONDecoder(parse_constant=_refuse_constant, parse_float=_read_float)
+
+
+def _needs_care(data: bytes) -> bool:
+    """Whether to check each float of a long message."""
+    if data[::61].count(b",") < len(data) / 2500:
+        return True  # It has few values, so checking them is quicker than searching it.
+    if Rounded.check_fractions and _has_digits(data, 8):  # of 16 digits, on one side of the point
+        return True
+    almost_whole = b".00000000" in data or b".99999999" in data
+    return almost_whole or bool(re.search(rb"-(?<=[eE]-)\d{3}", data))  # or almost 0
 
 
 def _has_digits(data: bytes, in_a_row: int) -> bool:
@@ -68,65 +93,21 @@ def _has_digits(data: bytes, in_a_row: int) -> bool:
 
 def loads(data: bytes) -> Any:
     """Parse UTF-8 JSON, or raise a ValueError that names the fault."""
-    try:
-        if len(data) >= ORJSON_FROM and (orjson := _orjson_for(len(data))):
-            # orjson silently reads an integer past 64 bits as a float. Such a one has 19 digits,
-            # so it also leaves 3 in a row among every sixth byte, which is quicker to rule out.
-            if not (_has_digits(data[::6], 3) and _has_digits(data, 19)):
+    decoder = _careful_decoder
+    if len(data) >= ORJSON_FROM and not _needs_care(data):
+        decoder = _quick_decoder
+        orjson = _orjson_for(len(data))
+        # orjson silently reads an integer past 64 bits as a float. Such a one has 19 digits,
+        # so it also leaves 3 in a row among every sixth byte, which is quicker to rule out.
+        if orjson and not (_has_digits(data[::6], 3) and _has_digits(data, 19)):
+            try:
                 return orjson.loads(data)
-        text = data.decode().strip("\ufeff \t\r\n")
-        value, end = _scan_json(text, 0)
-        if end == len(text):
-            return value
-    except Exception:
-        pass  # The json module has the last word, and words the error.
-    import json
-
+            except ValueError:
+                pass  # The json module has the last word, and words the error.
     try:
-        return json.loads(data.decode("utf-8-sig"), parse_constant=_refuse_constant)
+        return decoder.decode(data.decode().removeprefix("\ufeff"))
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
-
-
-def natural(value: Any) -> Any:
-    """The JSON form of a value that JSON has no type for.
-
-    A value of a module's type proves that the module is loaded, so nothing new is imported.
-    """
-
-    def is_a(module: str, name: str) -> bool:
-        return isinstance(value, getattr(sys.modules.get(module), name, ()))
-
-    if hasattr(type(value), "__dataclass_fields__"):
-        import dataclasses
-
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if hasattr(type(value), "model_dump"):
-        return value.model_dump(mode="json", by_alias=True)
-    if hasattr(type(value), "isoformat"):
-        return value.isoformat()
-    if isinstance(value, (bytes, bytearray, memoryview)):
-        import binascii
-
-        return binascii.b2a_base64(value, newline=False).decode()
-    if isinstance(value, os.PathLike):
-        return os.fsdecode(value)
-    if is_a("enum", "Enum"):
-        return value.value
-    if is_a("decimal", "Decimal") or is_a("uuid", "UUID") or is_a("pydantic", "AnyUrl"):
-        return str(value)
-    if is_a("datetime", "timedelta"):
-        size = abs(value)
-        sign = "-" if value.days < 0 else ""
-        fraction = f".{size.microseconds:06}" if size.microseconds else ""
-        return f"{sign}P{size.days}DT{size.seconds}{fraction}S"
-    if hasattr(value, "keys") and hasattr(value, "__getitem__"):  # mappings, sqlite3 rows
-        return dict(value)
-    if hasattr(value, "tolist"):  # arrays, numpy
-        return value.tolist()
-    if hasattr(value, "__len__") and hasattr(value, "__iter__"):
-        return list(value)
-    raise TypeError(f"a value of type {type(value).__name__} has no JSON form")
 
 
 def _writable(value: Any) -> Any:

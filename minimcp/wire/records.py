@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from .codec import natural
+from .natural import natural
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
