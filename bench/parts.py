@@ -8,7 +8,7 @@ from bench.cases import case_named
 from bench.servers import tools
 from bench.servers.with_minimcp import BOOKING, build
 from bench.servers.worker import request_bytes
-from minimcp import Context, compile_schema
+from minimcp import compile_schema
 from minimcp.schema.signature import Signature
 from minimcp.wire.codec import encode, loads
 
@@ -39,19 +39,19 @@ def test_dispatch(benchmark, case):
 def test_convert_arguments(benchmark, case):
     function = tools.add if case == "add" else tools.make_total()
     arguments = case_named(case).params(1)["arguments"]
-    assert benchmark(Signature(function, Context).bind, arguments) == arguments
+    assert benchmark(Signature(function).bind, arguments) == arguments
 
 
 @pytest.mark.parametrize("case", ["add", "rows"])
 def test_generate_schema(benchmark, case):
     function = tools.add if case == "add" else tools.make_total()
-    schema = benchmark(Signature, function, Context).input_schema
+    schema = benchmark(Signature, function).input_schema
     assert schema["required"] == (["a", "b"] if case == "add" else ["rows"])
 
 
 @pytest.mark.parametrize("case", ["schema", "rows:1000"])
 def test_validate(benchmark, case):
-    typed = Signature(tools.make_total(), Context).input_schema
+    typed = Signature(tools.make_total()).input_schema
     check = compile_schema(BOOKING if case == "schema" else typed)
     assert benchmark(check, case_named(case).params(1)["arguments"]) == []
     assert check({}) != []

@@ -13,7 +13,7 @@ PUBLIC_NAMES = {
     "core.lifecycle": "Session",
     "core.dispatch": "Core",
     "schema.fields": "Field",
-    "schema.validator": "compile_schema validate",
+    "schema.validate.validator": "compile_schema validate",
     "server.app": "FastMCP MCPServer",
     "server.catalog": "CacheHint",
     "server.context": "Context InputRequiredResult ServerSession",

@@ -17,8 +17,8 @@ from .core.lifecycle import Session as Session
 from .host.hub import Hub as Hub
 from .host.toolloop import run_tool_loop as run_tool_loop
 from .schema.fields import Field as Field
-from .schema.validator import compile_schema as compile_schema
-from .schema.validator import validate as validate
+from .schema.validate.validator import compile_schema as compile_schema
+from .schema.validate.validator import validate as validate
 from .server.access import AccessToken as AccessToken
 from .server.access import AuthSettings as AuthSettings
 from .server.app import FastMCP as FastMCP

@@ -15,7 +15,7 @@ from ..client.link import object_at
 from ..client.results import Described, ToolInfo
 from ..core.jsonrpc import METHOD_NOT_FOUND, MCPError
 from ..host.hub import Hub
-from ..schema.validator import validate
+from ..schema.validate.validator import validate
 from ..wire.codec import dumps, loads
 from .target import Target, one_client
 from .terminal import complain, note, show, show_json

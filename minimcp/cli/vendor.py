@@ -21,7 +21,7 @@ LAYERS = ("version", "base", "wire", "core", "schema", "server", "client", "host
 PARTS = {
     "core": ("core.",),
     "stdio": ("wire.", "core.", "schema.", "server."),
-    "client": ("base.", "wire.", "core.jsonrpc", "schema.validator", "client.", "host."),
+    "client": ("base.", "wire.", "core.jsonrpc", "schema.validate.validator", "client.", "host."),
 }
 _HTTP_SERVING = ("server.httpd", "server.asgi", "server.wsgi", "server.access")
 

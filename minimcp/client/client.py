@@ -8,7 +8,7 @@ import sys
 from ..base.codes import BAD_REPLY, LOCAL_CODES
 from ..core.jsonrpc import HEADER_MISMATCH, MCPError
 from ..schema.problems import shown_value
-from ..schema.validator import compile_schema
+from ..schema.validate.validator import compile_schema
 from ..wire.headers import encode_header_value, mirrored_parameters, value_at
 from .callbacks import log_client_warning
 from .link import object_at

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ..base.codes import BAD_USAGE
 from ..core.jsonrpc import MCPError
-from ..schema.validator import validate
+from ..schema.validate.validator import validate
 from .clients import ServerSettings
 
 _CONFIG_TEXT = {"type": "string"}

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from .problems import Problem
 
     Mode = tuple[bool, bool, Optional[dict[Any, Any]]]
-    Converter = Callable[[Any, Mode], Any]
+    Convert = Callable[[Any, Mode], Any]
 
 READING: Mode = (False, True, None)
 WRITING: Mode = (True, True, None)
@@ -45,7 +45,7 @@ class Shape:
     # Converts a long list at once if that is simple, and otherwise gives None.
     convert_table: Callable[[list[Any]], list[Any] | None] | None = None
 
-    def __init__(self, schema: dict[str, Any], convert: Converter, plain: Any = ()) -> None:
+    def __init__(self, schema: dict[str, Any], convert: Convert, plain: Any = ()) -> None:
         self.schema = schema
         self.convert = convert
         self.plain = frozenset(plain)
@@ -95,7 +95,7 @@ def other_form(value: Any, mode: Mode) -> Any:
     return value if type(memo[value]) is str else memo[value]
 
 
-def retry_or_refuse(convert: Converter, value: Any, mode: Mode, expected: str) -> Any:
+def retry_or_refuse(convert: Convert, value: Any, mode: Mode, expected: str) -> Any:
     """The last step of a converter that was given the wrong type."""
     other = other_form(value, mode)
     try:

@@ -12,7 +12,6 @@ from .problems import LIMIT_KEYWORDS, Invalid
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any
 
     from .converters import Mode
@@ -152,7 +151,11 @@ def _enforcing(shape: Shape, keywords: dict[str, Any]) -> Shape:
             rest[word] = item
     if not limits and not rest:
         return shape
-    check = keyword_check(rest) if rest else None
+    check = None
+    if rest:
+        from .validate.validator import keyword_check
+
+        check = keyword_check(rest)
     step = rest.get("multipleOf")
 
     def convert(value: Any, mode: Mode) -> Any:
@@ -181,17 +184,3 @@ def _divides(step: float, number: Any) -> bool:
     if number and abs(number.adjusted()) > 400:  # It would take long.
         return False
     return bool(fractions.Fraction(number) % fractions.Fraction(str(step)) == 0)
-
-
-def keyword_check(schema: dict[str, Any]) -> Callable[[Any], Any]:
-    """A function that gives a JSON value back, or raises `Invalid` if it breaks the schema."""
-    from .validator import problem_finder
-
-    find = problem_finder(schema)
-
-    def check(value: Any) -> Any:
-        if problems := find(value):
-            raise Invalid(*problems)
-        return value
-
-    return check

@@ -16,10 +16,10 @@ from .converters import (
     retry_or_refuse,
     union_shape,
 )
-from .fields import keyword_check
 from .problems import Invalid
 from .scalars import choice_shape
 from .shapes import ShapeBuilder
+from .validate.validator import keyword_check
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

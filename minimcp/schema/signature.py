@@ -4,9 +4,17 @@ from __future__ import annotations
 
 from .converters import READING
 from .docstring import split_docstring
-from .hints import NO_DEFAULT, UNANNOTATED, Scope, annotations_of, is_subclass, typing_form
+from .hints import (
+    NO_DEFAULT,
+    UNANNOTATED,
+    Scope,
+    annotations_of,
+    is_subclass,
+    typing_form,
+    union_of,
+)
 from .problems import Invalid
-from .shapes import ShapeBuilder, entry_point
+from .shapes import ShapeBuilder, entry_point, input_shape, output_shape
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,6 +24,27 @@ if TYPE_CHECKING:
 # Kinds of parameter, numbered as in inspect, and flags of a code object.
 _POSITIONAL_ONLY, _POSITIONAL, _STAR_ARGS, _KEYWORD_ONLY, _STAR_KEYWORDS = range(5)
 _CO_VARARGS, _CO_VARKEYWORDS, _CO_COROUTINE = 0x04, 0x08, 0x80
+
+
+class Injected:
+    """The base of `Context`. A parameter of such a class gets its value from the server."""
+
+
+class Interim:
+    """The base of `InputRequiredResult`. An output schema does not describe such a result."""
+
+
+class Converter:
+    """A root schema, and the function that checks and converts a value or raises `Invalid`."""
+
+    def __init__(self, schema: dict[str, Any], convert: Callable[[Any], Any]) -> None:
+        self.schema = schema
+        self.convert = convert
+
+
+def input_converter(annotation: Any) -> Converter:
+    """From JSON to a type. TypeError if JSON Schema cannot express it."""
+    return Converter(*input_shape(annotation))
 
 
 class Signature:
@@ -28,7 +57,6 @@ class Signature:
     def __init__(
         self,
         function: Callable[..., Any],
-        context_type: type,
         *,
         ignore_unknown: bool = False,
         typed: bool = True,
@@ -48,7 +76,7 @@ class Signature:
         members, others = [], None
         for name, kind, default in parameters:
             hint = hints.get(name, object)
-            if self.context_name is None and _is_context(hint, scope, context_type):
+            if self.context_name is None and _is_context(hint, scope):
                 self.context_name = name
             elif kind == _STAR_KEYWORDS:
                 try:
@@ -67,6 +95,46 @@ class Signature:
                 self.input_schema["propertyNames"] = {"not": {"enum": reserved}}
         ordered = [(name, item) for name, kind, item in parameters if kind == _POSITIONAL_ONLY]
         self.function = _by_keyword(function, ordered) if ordered else function
+
+    def output(self, required: bool = False, opaque: tuple[type, ...] = ()) -> Converter | None:
+        """The converter for results, or None if the return annotation does not describe data.
+
+        `opaque` are the classes of content blocks and whole results. With `required`, there is
+        always a converter, or a TypeError.
+        """
+        hint = self.returns
+        if not required and not _is_data(hint, opaque):
+            return None
+        if typing_form(hint) == "Union":
+            kept = [item for item in hint.__args__ if Interim not in getattr(item, "__mro__", ())]
+            hint = union_of(*kept)
+        try:
+            return Converter(*output_shape(hint, self.scope.owner))
+        except TypeError:
+            if required:
+                raise
+            return None  # Its values may still have a natural JSON form.
+
+
+def _is_data(hint: Any, opaque: tuple[type, ...]) -> bool:
+    """Whether a return annotation describes data, and not text, content blocks or anything."""
+    inner = [item for item in getattr(hint, "__args__", ()) if item is not ...]
+    form = typing_form(hint)
+    if form in ("Union", "Annotated"):
+        return any(_is_data(item, opaque) for item in inner) and not _is_open(hint, opaque)
+    if hint in (str, None, type(None)) or Interim in getattr(hint, "__mro__", ()):
+        return False
+    return not _is_open(hint, opaque)
+
+
+def _is_open(hint: Any, opaque: tuple[type, ...]) -> bool:
+    """Whether a value of this annotation may be, or hold, a content block."""
+    if hint in (UNANNOTATED, object, list, tuple) or typing_form(hint) == "Any":
+        return True
+    origin = getattr(hint, "__origin__", hint)
+    if isinstance(origin, type) and issubclass(origin, dict):
+        return issubclass(origin, opaque)
+    return any(_is_open(item, opaque) for item in getattr(hint, "__args__", ()))
 
 
 class _Callee:
@@ -147,16 +215,16 @@ def _inspected_parameters(target: Any) -> tuple[dict[str, Any], list[tuple[str, 
     )
 
 
-def _is_context(hint: Any, scope: Scope, context_type: type) -> bool:
+def _is_context(hint: Any, scope: Scope) -> bool:
     try:
         hint = scope.resolve(hint)
     except TypeError:  # perhaps it was imported only for type checkers
         text = getattr(hint, "__forward_arg__", hint).replace("Optional[", "")
         head = text.partition("[")[0].partition("|")[0].strip("'\" ]")
-        return bool(head.rpartition(".")[2] == context_type.__name__)
+        return bool(head.endswith("Context"))
     if type(hint) is not type and typing_form(hint) in ("Union", "Annotated"):
-        return any(_is_context(member, scope, context_type) for member in hint.__args__)
-    return context_type in getattr(hint, "__mro__", ())
+        return any(_is_context(member, scope) for member in hint.__args__)
+    return Injected in getattr(hint, "__mro__", ())
 
 
 def _refusing(bind: Any, reserved: list[str]) -> Any:

@@ -7,6 +7,7 @@ import _queue
 from ..base.codes import SERVER_TIMEOUT
 from ..core.jsonrpc import MCPError
 from ..core.lifecycle import LOG_LEVELS, META_CLIENT, META_LOG_LEVEL
+from ..schema.signature import Injected, Interim
 from ..wire.codec import encode, loads
 from ..wire.records import Record, ResourceContents
 from .call import Channel, notification
@@ -36,7 +37,7 @@ else:
             return cls
 
 
-class InputRequiredResult(Record):
+class InputRequiredResult(Record, Interim):
     """Return this to ask without waiting. The handler runs again with `ctx.input_responses`,
     and with `ctx.request_state`: any JSON value, which the client can read but not change."""
 
@@ -59,7 +60,7 @@ class ReadContents(ResourceContents):
         return self["text"] if "text" in self else binascii.a2b_base64(self["blob"])
 
 
-class Context(_Subscriptable["_FirstParameter", "_SecondParameter"]):
+class Context(Injected, _Subscriptable["_FirstParameter", "_SecondParameter"]):
     """Annotate a parameter with this to receive it. It belongs to one request alone."""
 
     def __init__(self, call: Call) -> None:

@@ -25,7 +25,7 @@ class Handler(Job):
     """What tools, prompts and resources share. Each says how to refuse and how to shape."""
 
     def __init__(self, engine: Engine, function: Any, visible: Any = None, **options: bool) -> None:
-        self.signature = signature = Signature(function, Context, **options)
+        self.signature = signature = Signature(function, **options)
         super().__init__(signature.function)
         self.engine = engine
         self.visible: Callable[[Context], object] | None = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from ..core.jsonrpc import INVALID_PARAMS, MISSING_CAPABILITY, MCPError, member
-from ..schema.shapes import input_shape
+from ..schema.signature import input_converter
 from ..wire.records import Content, Message, Record, wire_name
 from .tools import content_block, schema_check
 
@@ -105,7 +105,8 @@ class Elicit(Question):
         if isinstance(schema, dict):
             form, self._convert = schema, schema_check(schema, "a form")
         else:
-            whole, self._convert = input_shape(schema)
+            converter = input_converter(schema)
+            whole, self._convert = converter.schema, converter.convert
             if "properties" not in whole:
                 raise TypeError("a form is a dataclass, TypedDict, pydantic model or JSON Schema")
             fields = {name: _form_field(name, item) for name, item in whole["properties"].items()}

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 from ..core.jsonrpc import ToolError
-from ..schema.hints import UNANNOTATED, typing_form
 from ..schema.problems import Invalid
-from ..schema.shapes import output_shape
 from ..wire.codec import dumps, encode, loads, quote
 from ..wire.records import CallToolResult, Content
-from .context import InputRequiredResult
 from .handler import Handler
 
 TYPE_CHECKING = False
@@ -30,30 +27,11 @@ def content_block(item: Any, revision: Revision) -> dict[str, Any]:
 
 def schema_check(schema: Any, name: str) -> Callable[[Any], Any]:
     """A hand-written schema as a converter that changes nothing."""
-    from ..schema.fields import keyword_check
+    from ..schema.validate.validator import keyword_check
 
     if not isinstance(schema, dict) or schema.get("type") != "object":
         raise ValueError(f'{name} must have "type": "object"')
     return keyword_check(schema)
-
-
-def _is_data(hint: Any) -> bool:
-    """Whether a return annotation describes data, and not text, content blocks or anything."""
-    inner = [item for item in getattr(hint, "__args__", ()) if item is not ...]
-    form = typing_form(hint)
-    if form in ("Union", "Annotated"):
-        return any(map(_is_data, inner)) and not any(map(_is_open, inner))
-    return not (hint in (str, None, type(None), InputRequiredResult) or _is_open(hint))
-
-
-def _is_open(hint: Any) -> bool:
-    """Whether a value of this annotation may be, or hold, a content block."""
-    if hint in (UNANNOTATED, object, list, tuple) or typing_form(hint) == "Any":
-        return True
-    origin = getattr(hint, "__origin__", hint)
-    if isinstance(origin, type) and issubclass(origin, dict):
-        return issubclass(origin, (Content, CallToolResult))
-    return any(map(_is_open, getattr(hint, "__args__", ())))
 
 
 class ToolHandler(Handler):
@@ -74,20 +52,12 @@ class ToolHandler(Handler):
             check_output = schema_check(given_output, "output_schema")
             self.dump = lambda value: check_output(loads(encode(value)))
             return input_schema, given_output
-        returns = self.signature.returns
-        if not (structured or structured is None and _is_data(returns)):
+        output = self.structured and self.signature.output(
+            bool(structured), (Content, CallToolResult)
+        )
+        if not output:
             return input_schema, None
-        if typing_form(returns) == "Union" and InputRequiredResult in returns.__args__:
-            import typing
-
-            rest = tuple(item for item in returns.__args__ if item is not InputRequiredResult)
-            returns = typing.Union[rest]
-        try:
-            schema, self.dump = output_shape(returns, self.signature.scope.owner)
-        except TypeError:
-            if structured:
-                raise
-            return input_schema, None  # Its values may still have a natural JSON form.
+        schema, self.dump = output.schema, output.convert
         # Before 2026-07-28 only an object could be structured content.
         self.wraps = schema.get("type") != "object"
         if self.wraps:

@@ -14,6 +14,8 @@ from typing import Any
 
 from .natural import natural
 
+JsonObject = dict[str, Any]
+
 MAX_MESSAGE_SIZE = 32 * 1024 * 1024
 
 # orjson gains nothing on a message smaller than this.

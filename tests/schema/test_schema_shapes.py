@@ -156,7 +156,7 @@ def same(a, b):
 
 
 def signature_of(function):
-    return Signature(function, type("Context", (), {}))
+    return Signature(function)
 
 
 @pytest.mark.parametrize(

@@ -14,10 +14,10 @@ from support import ROOT
 from minimcp import Field
 from minimcp.schema.docstring import split_docstring
 from minimcp.schema.problems import Invalid
-from minimcp.schema.signature import UNANNOTATED, Signature
+from minimcp.schema.signature import UNANNOTATED, Injected, Signature
 
 
-class Context:
+class Context(Injected):
     def __class_getitem__(cls, item):
         return cls
 
@@ -27,7 +27,7 @@ class OwnContext(Context):
 
 
 def read(function, **options):
-    return Signature(function, Context, **options)
+    return Signature(function, **options)
 
 
 def call(function, arguments, **options):
@@ -221,7 +221,7 @@ def make():
     def tool(node: Node, rows: list[Row], n: "int" | None = None) -> list[int | None]:
         return node, rows, n
 
-    return Signature(tool, Context)
+    return Signature(tool)
 
 signature = make()
 arguments = {"node": {"seed": 1, "children": [None, {"date": "2020-01-02"}]}, "rows": [{"n": "1"}]}
@@ -250,7 +250,7 @@ def tool(tree: Tree[int], box: Box[Name], later: Later, ctx: Context[Gone]) -> G
 class Later:
     n: int
 
-signature = Signature(tool, Context)
+signature = Signature(tool)
 box = {"item": "a", "next": {"item": "b"}}
 bound = signature.bind({"tree": [["1"]], "box": box, "later": {"n": 1}})
 assert bound == {"tree": [[1]], "box": Box("a", Box("b")), "later": Later(1)}
@@ -265,20 +265,20 @@ def add(a: int, b: "int" = 0, c: list[str] = []) -> int:
     Args:
         a: The first.
     """
-signature = Signature(add, Context)
+signature = Signature(add)
 assert signature.bind({"a": "1"}) == {"a": 1, "c": []} and output_shape(int)[1](1) == 1
 heavy = {"inspect", "dataclasses"}
 assert not heavy & set(sys.modules), heavy & set(sys.modules)
 def maybe(a: "list[int | None] | None" = None): ...
-assert Signature(maybe, Context).bind({"a": [None, "1"]}) == {"a": [None, 1]}
-assert "minimcp.schema.validator" not in sys.modules
+assert Signature(maybe).bind({"a": [None, "1"]}) == {"a": [None, 1]}
+assert "minimcp.schema.validate.validator" not in sys.modules
 '''
 
 PRELUDE = """
 import sys
 from minimcp.schema.shapes import output_shape
-from minimcp.schema.signature import UNANNOTATED, Signature
-class Context: ...
+from minimcp.schema.signature import UNANNOTATED, Injected, Signature
+class Context(Injected): ...
 exec(sys.argv[1])
 """
 

@@ -202,7 +202,7 @@ def test_a_plain_server_loads_nothing_heavy():
         assert text_of(client.call("add", a=1)) == "1"
         loaded = set(client.call("modules")["structuredContent"]["result"])
     heavy = "asyncio http dataclasses inspect logging socket orjson uvloop"
-    assert loaded.isdisjoint([*heavy.split(), "minimcp.schema.validator"])
+    assert loaded.isdisjoint([*heavy.split(), "minimcp.schema.validate.validator"])
 
 
 def test_an_idle_server_wakes_no_thread():

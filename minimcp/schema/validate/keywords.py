@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 import time
 
-from .problems import (
+from ..problems import (
     LIMIT_KEYWORDS,
     MAX_PROBLEMS,
     missing_members,

@@ -9,9 +9,9 @@ from __future__ import annotations
 import math
 import time
 
+from ..problems import Invalid, shown_value, worded_problems
 from .keywords import subschema_check, value_kind
 from .patterns import PatternSet
-from .problems import shown_value, worded_problems
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -41,6 +41,18 @@ def compile_schema(schema: Any) -> Callable[[Any], list[str]]:
     """Make a reusable, thread-safe `validate`. ValueError if `schema` cannot be enforced."""
     find = problem_finder(schema)
     return lambda instance: worded_problems(found) if (found := find(instance)) else []
+
+
+def keyword_check(schema: dict[str, Any]) -> Callable[[Any], Any]:
+    """A function that gives a JSON value back, or raises `Invalid` if it breaks the schema."""
+    find = problem_finder(schema)
+
+    def check(value: Any) -> Any:
+        if problems := find(value):
+            raise Invalid(*problems)
+        return value
+
+    return check
 
 
 def problem_finder(schema: Any) -> Callable[[Any], Any]:
