@@ -24,8 +24,8 @@ PUBLIC_NAMES = {
     "client.client": "AsyncClient Client",
     "base.codes": "BAD_REPLY BAD_USAGE CALLBACK_FAILED CONNECTION_FAILED HTTP_ERROR"
     " REQUEST_TIMEOUT",
-    "client.oauth": "OAuth",
-    "client.oauth_storage": "FileTokenStorage",
+    "client.oauth.login": "OAuth",
+    "client.oauth.storage": "FileTokenStorage",
     "host.hub": "Hub",
     "host.toolloop": "run_tool_loop",
 }

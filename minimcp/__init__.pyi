@@ -8,8 +8,8 @@ from .base.codes import HTTP_ERROR as HTTP_ERROR
 from .base.codes import REQUEST_TIMEOUT as REQUEST_TIMEOUT
 from .client.client import AsyncClient as AsyncClient
 from .client.client import Client as Client
-from .client.oauth import OAuth as OAuth
-from .client.oauth_storage import FileTokenStorage as FileTokenStorage
+from .client.oauth.login import OAuth as OAuth
+from .client.oauth.storage import FileTokenStorage as FileTokenStorage
 from .core.dispatch import Core as Core
 from .core.jsonrpc import MCPError as MCPError
 from .core.jsonrpc import ToolError as ToolError

@@ -11,8 +11,7 @@ import sys
 from typing import Any
 
 from ..client.client import Client
-from ..client.link import object_at
-from ..client.results import Described, ToolInfo
+from ..client.results import Described, ToolInfo, object_at
 from ..core.jsonrpc import METHOD_NOT_FOUND, MCPError
 from ..host.hub import Hub
 from ..schema.validate.validator import validate

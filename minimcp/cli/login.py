@@ -7,8 +7,8 @@ import os
 from typing import Any
 
 from ..client.client import Client
-from ..client.fetch import WebAddress
-from ..client.oauth_storage import FileTokenStorage
+from ..client.http.address import WebAddress
+from ..client.oauth.storage import FileTokenStorage
 from ..host.login import TerminalLogin
 from .terminal import hide, show
 

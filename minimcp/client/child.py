@@ -10,10 +10,9 @@ import signal
 import subprocess
 import sys
 import time
+from typing import Any
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from .settings import ClientSettings
 
 # What a program needs to start and to find its files. Secrets stay with the parent.
 INHERITED_VARIABLES = (
@@ -38,10 +37,15 @@ def batch_command_line(argv: list[str]) -> str:
     return f'"{shell}" /e:ON /v:OFF /d /c "{" ".join(words)}"'
 
 
-def launch_child(command: Any, env: Any, cwd: Any, pipes: list[int]) -> Any:
+def launch_child(
+    settings: ClientSettings,
+    stdin: int,
+    stdout: int,
+    stderr: int,
+) -> subprocess.Popen[bytes]:
     variables = {name: os.environ[name] for name in INHERITED_VARIABLES if name in os.environ}
-    variables.update(env or {})
-    argv: Any = [os.fspath(word) for word in command]
+    variables.update(settings.env or {})
+    argv: Any = list(map(os.fspath, settings.target))
     flags = 0
     if sys.platform == "win32":
         flags = subprocess.CREATE_NO_WINDOW
@@ -50,11 +54,11 @@ def launch_child(command: Any, env: Any, cwd: Any, pipes: list[int]) -> Any:
             argv = batch_command_line(argv)
     return subprocess.Popen(
         argv,
-        stdin=pipes[0],
-        stdout=pipes[1],
-        stderr=pipes[2],
+        stdin=stdin,
+        stdout=stdout,
+        stderr=stderr,
         env=variables,
-        cwd=cwd,
+        cwd=settings.cwd,
         start_new_session=True,  # its own group, so that what it starts can be ended with it
         creationflags=flags,
     )
@@ -69,7 +73,7 @@ def end_process_tree(pid: int, force: bool) -> None:
             os.killpg(pid, signal.SIGKILL if force else signal.SIGTERM)
 
 
-def wait_for_process_tree(process: Any) -> None:
+def wait_for_process_tree(process: subprocess.Popen[bytes]) -> None:
     """Wait for it to exit, then end what it left: a launcher such as npx or a shell dies first."""
     process.wait()
     if sys.platform != "win32":

@@ -4,20 +4,15 @@ from __future__ import annotations
 
 from ..base.codes import BAD_REPLY, LOCAL_CODES, REQUEST_TIMEOUT
 from ..core.jsonrpc import UNSUPPORTED_VERSION, MCPError
-from ..core.lifecycle import META_SERVER, NEWEST, NEWEST_LEGACY, REVISIONS
+from ..core.lifecycle import META_SERVER, NEWEST, NEWEST_LEGACY, REVISIONS, Revision
 from ..schema.problems import shown_value
-from ..version import __version__
-from .link import ClientCall, message_bytes, object_at
-from .waiting import http_status
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from ..core.lifecycle import Revision
-    from .link import Link
-
-CLIENT_INFO = {"name": "minimcp", "version": __version__}
+from ..wire.codec import JsonObject
+from .callbacks import client_capabilities
+from .errors import http_status
+from .link import ClientCall
+from .peer import CLIENT_INFO, ServerPeer
+from .results import object_at
+from .values import message_bytes
 
 
 def _is_an_answer(error: MCPError) -> bool:
@@ -28,93 +23,95 @@ def _is_an_answer(error: MCPError) -> bool:
 
 
 class Handshake:
-    """One try at one link. `run` sets the link's revision and returns what the server says."""
+    """One try at one peer. It gives what the server says of itself, as `initialize` words it."""
 
     silent = False  # The probe got no answer.
 
-    def __init__(self, link: Link, forced: Revision | None, timeout: float, loop: Any) -> None:
-        self.link, self.forced, self.timeout, self.loop = link, forced, timeout, loop
-        self.legacy = forced or NEWEST_LEGACY
+    def __init__(self, peer: ServerPeer, timeout: float) -> None:
+        self.peer = peer
+        self.timeout = timeout
+        self.forced = peer.settings.forced
+        self.legacy = self.forced or NEWEST_LEGACY
 
-    async def run(self, probe: bool) -> dict[str, Any]:
-        await self.link.open(self.timeout, self.loop)
-        if self.forced and self.forced.modern:
-            return await self._discover(self.timeout) or {}
+    async def run(self, probe: bool) -> JsonObject:
+        if self.legacy.modern:
+            return await self._discover(self.timeout)
         if probe and (found := await self._probe()):
             return found
         # A silent server is legacy, or still starting. Both answer `initialize`; then we ask again.
+        peer = self.peer
         params = {
             "protocolVersion": self.legacy.name,
-            "capabilities": self.link.client._callbacks.capabilities,
+            "capabilities": client_capabilities(peer.settings),
             "clientInfo": CLIENT_INFO,
         }
         try:
-            result = await self.link.exchange(self._call("initialize", None), params)
+            call = ClientCall("initialize", self.timeout, peer.runner)
+            result = await peer.exchange(call, params)
         except MCPError as error:
-            if (
-                self.silent
-                and _is_an_answer(error)
-                and (found := await self._discover(self.timeout))
-            ):
-                return found
+            if self.silent and _is_an_answer(error):
+                if found := await self._discover(self.timeout):
+                    return found
             raise
         if self.silent and (found := await self._probe()):
             return found
-        revision = self._choose([result.get("protocolVersion")], modern=False)
-        notice = self._call("notifications/initialized", revision)
+        notice = ClientCall("notifications/initialized", self.timeout, peer.runner)
+        notice.revision = self._choose([result.get("protocolVersion")], modern=False)
         notice.data = message_bytes(method=notice.what)
-        await self.link.exchange(notice)
-        self.link.revision = revision
-        return result
+        await peer.exchange(notice)
+        return self._agree(notice.revision, result)
 
-    def _call(self, method: str, revision: Revision | None, timeout: float = 0) -> ClientCall:
-        call = ClientCall(method, timeout or self.timeout, self.loop)
-        call.revision = revision
-        return call
+    def _agree(self, revision: Revision, result: JsonObject) -> JsonObject:
+        self.peer.revision = revision
+        self.peer.modern = revision.modern
+        self.peer.capabilities = object_at(result, "capabilities")
+        info = object_at(result, "_meta").get(META_SERVER)
+        return {"serverInfo": info, **result, "protocolVersion": revision.name}
 
-    async def _probe(self) -> dict[str, Any] | None:
+    async def _probe(self) -> JsonObject:
         """`_discover`, but without waiting long, since some legacy servers never answer it."""
         try:
-            return await self._discover(min(self.link.patience, self.timeout / 2))
+            return await self._discover(min(self.peer.link.patience, self.timeout / 2))
         except MCPError as error:
             if error.code != REQUEST_TIMEOUT:
                 raise
             self.silent = True
-            return None
+            return {}
 
-    def _choose(self, names: Any, modern: bool = True) -> Revision:
+    def _choose(self, names: object, modern: bool = True) -> Revision:
         """Our newest revision among the server's."""
-        for revision in [self.forced] if self.forced else REVISIONS.values():
-            if type(names) is list and revision.name in names and (modern or not revision.modern):
+        ours = [self.forced.name] if self.forced else REVISIONS
+        for name in ours:
+            revision = REVISIONS[name]
+            if type(names) is list and name in names and (modern or not revision.modern):
                 return revision
-        ours = self.forced.name if self.forced else ", ".join(REVISIONS)
-        message = f"The server speaks protocol versions {shown_value(names)}, and the client {ours}"
+        theirs = shown_value(names)
+        message = f"The server speaks protocol versions {theirs}, and the client {', '.join(ours)}"
         raise MCPError(BAD_REPLY, message, {"supported": names})
 
-    async def _discover(self, timeout: float) -> dict[str, Any] | None:
-        """The description of a modern server, or None for a legacy one."""
-        revision = self.forced or NEWEST
-        for last_try in (False, True):
-            try:
-                result = await self.link.exchange(
-                    self._call("server/discover", revision, timeout), {}
-                )
-            except MCPError as error:
-                offer = error.data.get("supported") if type(error.data) is dict else None
-                if error.code != UNSUPPORTED_VERSION or offer is None:
-                    if self.forced or not _is_an_answer(error):
-                        raise
-                    return None
-                if last_try:
+    async def _discover(self, timeout: float, offered: Revision | None = None) -> JsonObject:
+        """The description of a modern server, which is empty for a legacy one."""
+        call = ClientCall("server/discover", timeout, self.peer.runner)
+        call.revision = offered or self.forced or NEWEST
+        result = None
+        try:
+            result = await self.peer.exchange(call, {})
+        except MCPError as error:
+            names = error.data.get("supported") if type(error.data) is dict else None
+            if error.code != UNSUPPORTED_VERSION or names is None:
+                if self.forced or not _is_an_answer(error):
                     raise
-                result = {"supportedVersions": offer, "refused": True}
-            if "supportedVersions" not in result and not self.forced:
-                return None
-            revision = self._choose(result.get("supportedVersions"))
-            if not revision.modern:
-                self.legacy = revision
-                return None
-            if "refused" not in result:
-                break
-        self.link.revision, self.link.modern = revision, True
-        return {"serverInfo": object_at(result, "_meta").get(META_SERVER), **result}
+                return {}
+            if offered:  # It refuses what it has just offered.
+                raise
+        else:
+            names = result.get("supportedVersions")
+            if names is None and not self.forced:
+                return {}
+        revision = self._choose(names)
+        if not revision.modern:
+            self.legacy = revision
+            return {}
+        if result is None:
+            return await self._discover(timeout, revision)
+        return self._agree(revision, result)

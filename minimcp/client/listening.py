@@ -2,83 +2,73 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import time
 
 from ..base.codes import BAD_USAGE, LOCAL_CODES, SERVER_BUSY
 from ..core.jsonrpc import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, MCPError
-from .link import ClientCall, object_at
-from .waiting import Waiter, ended_error, http_status, run_blocking
+from ..wire.codec import JsonObject
+from .callbacks import client_capabilities
+from .errors import ended_error, http_status
+from .link import ClientCall
+from .peer import ServerPeer
+from .results import object_at
+from .runner import run_blocking
+from .waiting import Waiter
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from .link import Link
-
-
-def _changing_lists(link: Link) -> list[str]:
-    """The lists that the server reports changes to, and that the user wants to hear of."""
-    client = link.client
-    kinds = ("tools", "prompts", "resources") if client._callbacks.on_change else ()
-    return [kind for kind in kinds if object_at(client.capabilities, kind).get("listChanged")]
+STREAM_PATIENCE = 2  # seconds. Some proxies hold back a stream until its first event.
 
 
-async def ask_for_notices(link: Link, loop: Any, timeout: float) -> None:
-    """Ask a new link for logs and changes. A server that declines is still of use."""
-    client, callbacks = link.client, link.client._callbacks
-    opener = Waiter("listen", 2, loop)  # Some proxies hold back a stream until its first event.
-    try:
-        if link.modern:
-            link.listener = notice_stream(link, client._uris, opener)
-        elif not link.shared and (
-            callbacks.capabilities or callbacks.on_change or callbacks.on_log
-        ):
-            link.listener = NoticeStream(link, None, opener)
-        if link.listener:
-            await link.listener.opening()
-    except MCPError:
-        pass
-    wishes = [("resources/subscribe", {"uri": uri}) for uri in client._uris]
-    if callbacks.on_log and "logging" in client.capabilities:
-        wishes.append(("logging/setLevel", {"level": "debug"}))
-    for method, params in [] if link.modern else wishes:
+async def ask_for_notices(peer: ServerPeer, timeout: float) -> None:
+    """Ask a new peer for logs and changes. A server that declines is still of use."""
+    settings = peer.settings
+    params = None
+    wanted: object
+    if peer.modern:
+        wanted = params = _listen_params(peer, settings.uris)
+    else:  # Over legacy HTTP, what concerns no call comes on a GET.
+        listens = client_capabilities(settings) or settings.on_change or settings.on_log
+        wanted = listens and not peer.link.shared
+    if wanted:
+        with contextlib.suppress(MCPError):
+            opener = Waiter("listen", STREAM_PATIENCE, peer.runner)
+            stream = peer.listener = NoticeStream(peer, params, opener)
+            await stream.opening()
+    if peer.modern:
+        return
+    requests = [("resources/subscribe", {"uri": uri}) for uri in settings.uris]
+    if settings.on_log and "logging" in peer.capabilities:
+        requests.append(("logging/setLevel", {"level": "debug"}))
+    for method, params in requests:
         try:
-            await link.exchange(ClientCall(method, timeout, loop), params)
+            await peer.exchange(ClientCall(method, timeout, peer.runner), params)
         except MCPError as error:
             if error.code in LOCAL_CODES or error.code == SERVER_BUSY:
                 raise
 
 
-def notice_stream(link: Link, uris: list[str], opener: Waiter) -> NoticeStream | None:
-    """A modern stream for these resources and for the lists, unless nothing is wanted."""
-    wanted: dict[str, Any] = {f"{kind}ListChanged": True for kind in _changing_lists(link)}
+def _listen_params(peer: ServerPeer, uris: list[str]) -> JsonObject | None:
+    """For these resources and for the lists, unless nothing is wanted."""
+    wanted: JsonObject = {f"{kind}ListChanged": True for kind in peer.changing_lists()}
     if uris:
         wanted["resourceSubscriptions"] = uris
-    return NoticeStream(link, {"notifications": wanted}, opener) if wanted else None
+    return {"notifications": wanted} if wanted else None
 
 
-async def replace_stream(link: Link, uris: list[str], added: str | None, opener: Waiter) -> None:
+async def replace_stream(peer: ServerPeer, uris: list[str], added: str, opener: Waiter) -> None:
     """A modern stream's filter is fixed, so a change of subscriptions takes a new stream."""
-    stream = notice_stream(link, uris, opener)
+    unwanted: ClientCall | None = None  # the new stream until it is accepted, and then the old
     try:
-        accepted = await stream.opening() if stream else {}
-        if added and added not in (accepted.get("resourceSubscriptions") or ()):
-            raise MCPError(BAD_USAGE, f"The server does not report changes to {added}")
-        stream, link.listener = link.listener, stream
+        if params := _listen_params(peer, uris):
+            unwanted = stream = NoticeStream(peer, params, opener)
+            accepted = await stream.opening()
+            if added in uris and added not in (accepted.get("resourceSubscriptions") or ()):
+                raise MCPError(BAD_USAGE, f"The server does not report changes to {added}")
+        unwanted, peer.listener = peer.listener, unwanted
     finally:
-        if stream:  # the old one, or the new one if it failed
-            stream.abort(ended_error())
-
-
-def catch_up(link: Link) -> None:
-    """After a gap in the stream of notices, anything may have changed."""
-    link.missed = False
-    link.client._tools = {}
-    for kind in _changing_lists(link):
-        link.defer({"method": f"notifications/{kind}/list_changed", "params": {}})
-    for uri in link.client._uris:
-        link.defer({"method": "notifications/resources/updated", "params": {"uri": uri}})
+        if unwanted:
+            unwanted.abort(ended_error())
 
 
 def _is_lasting(error: MCPError) -> bool:
@@ -91,44 +81,44 @@ def _is_lasting(error: MCPError) -> bool:
 class NoticeStream(ClientCall):
     """`subscriptions/listen`, or with no params the legacy GET. A thread keeps it open."""
 
-    accepted: dict[str, Any] | None = None
+    is_stream = True
+    _accepted: JsonObject | None = None
+    _had_gap = False
 
-    def __init__(self, link: Link, params: dict[str, Any] | None, opener: Waiter) -> None:
-        super().__init__("subscriptions/listen", math.inf, None)
-        self.link, self.params, self.opener = link, params, opener
-        self.on_open = self._opened
-        link.client._spawn(lambda: run_blocking(self._keep_open()))
+    def __init__(self, peer: ServerPeer, params: JsonObject | None, opener: Waiter) -> None:
+        super().__init__("subscriptions/listen", math.inf, peer.runner)
+        self.loop = None  # It waits on its own thread.
+        self._peer = peer
+        self._opener = opener
+        peer.runner.spawn(lambda: run_blocking(self._keep_open(params)))
 
-    async def opening(self) -> dict[str, Any]:
+    async def opening(self) -> JsonObject:
         """Wait until the server has accepted it, and give the filter that it agreed to."""
-        while self.accepted is None:
-            await self.opener.pause()
-        return self.accepted
+        while self._accepted is None:
+            await self._opener.pause()
+        return self._accepted
 
-    def _opened(self, params: dict[str, Any]) -> None:
-        if self.link.missed:
-            catch_up(self.link)
-        self.accepted = object_at(params, "notifications")
-        self.opener.wake()
+    def opened(self, params: JsonObject) -> None:
+        if self._had_gap:
+            self._peer.catch_up()
+        self._accepted = object_at(params, "notifications")
+        self._opener.wake()
 
-    async def _keep_open(self) -> None:
-        link, delay = self.link, 0.1
-        while not (link.gone or self.error):
-            started, self.reply = time.monotonic(), None
+    async def _keep_open(self, params: JsonObject | None) -> None:
+        delay = 0.1
+        while not (self._peer.error or self.error):
+            started = time.monotonic()
+            self.reply = None
             try:
-                await link.exchange(self, self.params)
+                await self._peer.exchange(self, params)
             except MCPError as error:
-                self.opener.abort(error)
-                if self.accepted is None and _is_lasting(error):
+                self._opener.abort(error)
+                if self._accepted is None and _is_lasting(error):
                     return  # The server has no such stream.
-            if not self.error:  # or else another stream has taken its place
-                link.missed = True
-            delay = 0.1 if time.monotonic() - started > 10 else min(delay * 2, 10)
-            self.renew()  # A refusal shortens the deadline.
-            try:
-                await self.sleep(0 if link.gone else delay)
-            except MCPError:
-                break
-        self.opener.abort(link.error or ended_error())
-        if link.gone and link.listener is self:
-            link.client._revive(link)
+            self._had_gap = True
+            if time.monotonic() - started > 10:
+                delay = 0.05
+            delay = min(delay * 2, 10)
+            with contextlib.suppress(MCPError):
+                await self.sleep(delay)
+        self._opener.abort(ended_error())

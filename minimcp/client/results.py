@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
 from ..base.codes import BAD_REPLY
 from ..core.jsonrpc import MCPError
 from ..schema.problems import shown_value
+from ..wire.codec import JsonObject
 from ..wire.records import (
     Annotations,
     AudioContent,
@@ -19,13 +23,8 @@ from ..wire.records import (
     TextContent,
     ToolAnnotations,
 )
-from .link import object_at, text_at
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, TypeVar
-
-    SomeRecord = TypeVar("SomeRecord", bound=Record)
+SomeRecord = TypeVar("SomeRecord", bound=Record)
 
 
 class Described(Record):
@@ -33,7 +32,7 @@ class Described(Record):
     title: str | None
     description: str | None
     icons: list[Icon] | None
-    meta: dict[str, Any] | None
+    meta: JsonObject | None
 
 
 class ServerInfo(Described):
@@ -42,8 +41,8 @@ class ServerInfo(Described):
 
 
 class ToolInfo(Described):
-    input_schema: dict[str, Any]
-    output_schema: dict[str, Any] | None
+    input_schema: JsonObject
+    output_schema: JsonObject | None
     annotations: ToolAnnotations | None
 
 
@@ -65,7 +64,7 @@ class PromptInfo(Described):
     arguments: list[PromptArgumentInfo] | None
 
 
-def _text_of(blocks: Any) -> str:
+def _text_of(blocks: Iterable[JsonObject]) -> str:
     return "\n".join(block["text"] for block in blocks if isinstance(block.get("text"), str))
 
 
@@ -84,7 +83,7 @@ class ToolResult(CallToolResult):
 
 class ReadResourceResult(Record):
     contents: list[ResourceContents]
-    meta: dict[str, Any] | None
+    meta: JsonObject | None
 
     @property
     def text(self) -> str:
@@ -99,7 +98,7 @@ class ChatTurn(Record):
 class GetPromptResult(Record):
     description: str | None
     messages: list[ChatTurn]
-    meta: dict[str, Any] | None
+    meta: JsonObject | None
 
     @property
     def text(self) -> str:
@@ -122,7 +121,7 @@ class ChangeNotice(Record):
 class ElicitParams(Record):
     message: str
     mode: str | None
-    requested_schema: dict[str, Any] | None
+    requested_schema: JsonObject | None
     url: str | None
 
 
@@ -132,10 +131,10 @@ class SampleParams(Record):
     system_prompt: str | None
     temperature: float | None
     stop_sequences: list[str] | None
-    model_preferences: dict[str, Any] | None
+    model_preferences: JsonObject | None
 
 
-_BLOCK_TYPES: dict[str, Any] = {
+_BLOCK_TYPES: JsonObject = {
     "text": TextContent,
     "image": ImageContent,
     "audio": AudioContent,
@@ -143,7 +142,7 @@ _BLOCK_TYPES: dict[str, Any] = {
     "resource_link": ResourceLink,
 }
 # The members of each record that hold other records. One in brackets is a list that must be there.
-_RECORD_MEMBERS: dict[type, dict[str, Any]] = {
+_RECORD_MEMBERS: dict[type, JsonObject] = {
     ToolInfo: {"annotations": ToolAnnotations, "icons": Icon},
     ResourceInfo: {"annotations": Annotations, "icons": Icon},
     PromptInfo: {"arguments": PromptArgumentInfo, "icons": Icon},
@@ -166,21 +165,40 @@ def as_record(kind: type[SomeRecord], wire: Any) -> SomeRecord:
             wire["annotations"] = Annotations(object_at(wire, "annotations"))
     record = dict.__new__(kind)  # Record's own __init__ would double the cost.
     record.update(wire)
-    if kind in _RECORD_MEMBERS:
-        for key, inner in _RECORD_MEMBERS[kind].items():
-            if type(inner) is list:
-                record[key] = [as_record(inner[0], item) for item in list_at(wire, key)]
-            elif type(value := wire.get(key)) is list:
-                record[key] = [as_record(inner, item) for item in value]
-            elif value is not None:
-                record[key] = as_record(inner, value)
+    if kind not in _RECORD_MEMBERS:
+        return record
+    for key, inner in _RECORD_MEMBERS[kind].items():
+        value = wire.get(key)
+        if type(inner) is list:
+            inner = inner[0]
+            value = list_at(wire, key)
+        if type(value) is list:
+            record[key] = as_records(inner, value)
+        elif value is not None:
+            record[key] = as_record(inner, value)
     return record
 
 
-def list_at(result: dict[str, Any], key: str) -> list[Any]:
+def as_records(kind: type[SomeRecord], items: list[Any]) -> list[SomeRecord]:
+    return [as_record(kind, item) for item in items]
+
+
+def list_at(result: JsonObject, key: str) -> list[Any]:
     """A list that a result must have. Some servers leave out an empty one, or send null."""
     if result.get(key) is None:
         result[key] = []
     if type(result[key]) is not list:
         raise MCPError(BAD_REPLY, f'"{key}" in the server\'s result is not an array')
     return result[key]  # type: ignore[no-any-return]
+
+
+def object_at(holder: JsonObject, key: str) -> JsonObject:
+    """A member that should be an object; empty if the server sent anything else."""
+    value = holder.get(key)
+    return value if isinstance(value, dict) else {}
+
+
+def text_at(holder: JsonObject, key: str) -> str:
+    """A member that should be a string; empty if the server sent anything else."""
+    value = holder.get(key)
+    return value if isinstance(value, str) else ""

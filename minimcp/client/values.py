@@ -8,7 +8,7 @@ from typing import Any
 
 from ..base.codes import BAD_USAGE
 from ..core.jsonrpc import MCPError
-from ..wire.codec import dumps
+from ..wire.codec import JsonObject, dumps, encode
 from ..wire.natural import natural
 
 
@@ -17,6 +17,14 @@ def sendable(value: Any) -> Any:
     try:
         return _exact_json(value)
     except (TypeError, ValueError, RecursionError) as error:
+        raise MCPError(BAD_USAGE, f"Cannot send the message: {error}") from None
+
+
+def message_bytes(**members: Any) -> bytes:
+    """A JSON-RPC message. Whatever the user gave must have been through `sendable`."""
+    try:
+        return encode({"jsonrpc": "2.0", **members})
+    except (ValueError, RecursionError) as error:  # such as an integer of too many digits
         raise MCPError(BAD_USAGE, f"Cannot send the message: {error}") from None
 
 
@@ -31,21 +39,20 @@ def check_unicode(text: str) -> None:
 
 def _exact_json(value: Any) -> Any:
     kind = type(value)
-    if kind is int or kind is str and value.isascii():
+    if kind is str and value.isascii() or kind is int:
         return value
     if isinstance(value, dict):
         return _exact_object(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        # The codec would write null, and the tool would run on its default.
+        raise ValueError(f"JSON cannot hold the float {value}")
     if isinstance(value, (list, tuple)):
-        return [_exact_json(item) for item in value]
+        return list(map(_exact_json, value))
     if isinstance(value, enum.Enum):
         return _exact_json(value.value)
     if isinstance(value, str):
         check_unicode(value)
-    elif isinstance(value, float):
-        # The codec would write null, and the tool would run on its default.
-        if not math.isfinite(value):
-            raise ValueError(f"JSON cannot hold the float {value}")
-    elif value is not None and not isinstance(value, int):
+    elif value is not None and not isinstance(value, (int, float)):
         value = natural(value)
         if value is None:
             raise ValueError(f"JSON cannot hold a missing value of type {kind.__name__}")
@@ -53,14 +60,18 @@ def _exact_json(value: Any) -> Any:
     return value
 
 
-def _exact_object(mapping: dict[Any, Any]) -> dict[str, Any]:
-    members: dict[str, Any] = {}
+def _exact_key(key: object) -> str:
+    exact = _exact_json(key)
+    if isinstance(exact, (list, dict)):
+        raise ValueError("a key that is a tuple or a set has no JSON form")
+    return exact if isinstance(exact, str) else dumps(exact)
+
+
+def _exact_object(mapping: dict[Any, Any]) -> JsonObject:
+    members: JsonObject = {}
     for key, value in mapping.items():
-        key = _exact_json(key)
-        if not isinstance(key, str):
-            if isinstance(key, (list, dict)):
-                raise ValueError("a key that is a tuple or a set has no JSON form")
-            key = dumps(key)
+        if type(key) is not str or not key.isascii():
+            key = _exact_key(key)
         if key in members:
             raise ValueError(f"two keys of one object are both {key!r} in JSON")
         members[key] = _exact_json(value)

@@ -1,141 +1,127 @@
-"""The only part of the client that knows whether it blocks or runs on an event loop.
+"""How the client waits, on a thread or on an event loop.
 
-Everything else is written once, as coroutines that wait through a `Waiter`. Given a loop, a
-Waiter suspends the task. Given none, it blocks the thread, so the coroutine never suspends and
-`run_blocking` finishes it in one step.
+All the rest is written once, as coroutines that wait through a `Waiter`. On an AsyncClient's loop,
+a Waiter suspends the task. Anywhere else it blocks the thread.
 """
 
 from __future__ import annotations
 
-import _thread
+import contextlib
 import math
 import os
 import select
 import sys
 import threading
 import time
+from collections.abc import AsyncIterator, Iterator
+from typing import TYPE_CHECKING, Any, Callable
 
-from ..base.codes import BAD_USAGE, CONNECTION_FAILED, HTTP_ERROR, REQUEST_TIMEOUT
+from ..base.codes import REQUEST_TIMEOUT
 from ..core.jsonrpc import MCPError
+from .errors import closed_error, copied_error
+from .runner import ClientRunner, Returned
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Coroutine
-    from typing import Any, Callable, TypeVar
-
-    Outcome = TypeVar("Outcome")
+    import asyncio
 
 # Progress renews a time-out, but only up to this many times its length in all
 # (basic/patterns/cancellation, "Timeouts").
 MAX_RENEWALS = 60
+LONGEST_WAIT = 1e6  # seconds. The system's waits refuse much more.
 
 # Windows can wait for sockets but not for pipes, and Ctrl-C does not interrupt its waits.
 CAN_POLL = os.name == "posix"
 
 
-def run_blocking(steps: Coroutine[Any, Any, Outcome]) -> Outcome:
-    try:
-        steps.send(None)
-    except StopIteration as finished:
-        return finished.value  # type: ignore[no-any-return]
-    raise RuntimeError("a blocking call tried to suspend")
-
-
-def start_daemon(work: Callable[[], object]) -> threading.Thread:
-    thread = threading.Thread(target=work, name="minimcp-client", daemon=True)
-    try:
-        thread.start()
-    except RuntimeError as error:
-        raise MCPError(CONNECTION_FAILED, f"The client needs a thread: {error}") from None
-    return thread
-
-
-def wait_for_fd(fd: int, write: bool, seconds: float | None, stop: int | None = None) -> bool:
+def wait_for_fd(fd: int, write: bool, seconds: float, stop: int | None = None) -> bool:
     """Block until `fd` is ready (True), or else `stop` is readable or the time is up."""
     if sys.platform == "win32":
-        return any(select.select([] if write else [fd], [fd] if write else [], [fd], seconds))
+        readers, writers = ([], [fd]) if write else ([fd], [])
+        return any(select.select(readers, writers, [fd], seconds))
     poller = select.poll()  # select() fails on descriptors past 1023
     poller.register(fd, select.POLLOUT if write else select.POLLIN)
     if stop is not None:
         poller.register(stop, select.POLLIN)
-    events = poller.poll(None if seconds is None else seconds * 1000)
-    return len(events) == 2 or (len(events) == 1 and events[0][0] == fd)
+    return fd in dict(poller.poll(seconds * 1000))
 
 
-def _settle_future(future: Any, value: bool) -> None:
+def _resume_task(future: asyncio.Future[bool], ready: bool = False) -> None:
     if not future.done():
-        future.set_result(value)
-
-
-def closed_error() -> MCPError:
-    return MCPError(BAD_USAGE, "The client is closed")
-
-
-def ended_error() -> MCPError:
-    return MCPError(CONNECTION_FAILED, "The session has ended")
-
-
-def http_status(error: BaseException) -> int:
-    """The status of an HTTP refusal, and 0 for any other error."""
-    return error.data["status"] if isinstance(error, MCPError) and error.code == HTTP_ERROR else 0
+        future.set_result(ready)
 
 
 class Waiter:
-    """One job's deadline and its ways to wait. Any thread may wake it or abort it."""
+    """One job's deadline, and its ways to wait. Any thread may wake it or abort it."""
 
-    error: MCPError | None = None
-    _future: Any = None
+    error: MCPError | None = None  # why it was aborted
+    on_abort: Callable[[], None] | None = None  # ends a wait that `wake` cannot
+    _suspended: asyncio.Future[bool] | None = None
+    _time_left = 0.0  # when the clock was stopped
 
-    def __init__(self, what: str, timeout: float, loop: Any) -> None:
+    def __init__(self, what: str, timeout: float, runner: ClientRunner) -> None:
         self.what = what
         self.timeout = timeout
-        self.loop = loop
+        self.runner = runner
+        self.loop = runner.running_loop()
         self.deadline = time.monotonic() + timeout
-        self._last_moment = self.deadline + timeout * (MAX_RENEWALS - 1)
-        self._holds: list[float] = []
-        self._bell = _thread.allocate_lock()  # Unlocked means rung.
+        self._renewable = timeout * (MAX_RENEWALS - 1)  # what progress may still add
+        self._bell = threading.Lock()  # Unlocked means rung.
         self._bell.acquire()
-
-    def renew(self) -> None:
-        self.deadline = min(time.monotonic() + self.timeout, self._last_moment)
-
-    def hold(self) -> None:
-        """Stop the clock until `resume`, because a person is being asked."""
-        self._holds.append(time.monotonic())
-
-    def resume(self) -> None:
-        self._last_moment += time.monotonic() - self._holds[-1]
-        self.renew()
-        self._holds.pop()
-
-    def left(self) -> float:
-        """How long the next wait may last. Raises once the job is aborted or out of time."""
-        if self.error:
-            raise MCPError(*self.error.args)  # a copy, since many threads may raise it
-        seconds = self.timeout if self._holds else self.deadline - time.monotonic()
-        if seconds <= 0:
-            spent = self.timeout * (MAX_RENEWALS if self.deadline == self._last_moment else 1)
-            raise MCPError(REQUEST_TIMEOUT, f"{self.what} timed out after {spent:g} s")
-        return min(seconds, 1e6 if CAN_POLL or seconds == math.inf else 0.5)
-
-    def wake(self) -> None:
-        try:
-            self._bell.release()
-            if (future := self._future) is not None:
-                self.loop.call_soon_threadsafe(_settle_future, future, False)
-        except RuntimeError:
-            pass  # It has rung already, or the loop is closed.
 
     def abort(self, error: MCPError) -> None:
         self.error = self.error or error
         self.wake()
+        if on_abort := self.on_abort:
+            on_abort()
+
+    def wake(self, cause: object = None) -> None:
+        try:
+            self._bell.release()
+            if future := self._suspended:
+                future.get_loop().call_soon_threadsafe(_resume_task, future)
+        except RuntimeError:
+            pass  # It has rung already, or the loop is closed.
+
+    def renew(self) -> None:
+        if self.timeout < math.inf:
+            gain = min(time.monotonic() + self.timeout - self.deadline, self._renewable)
+            self._renewable -= gain
+            self.deadline += gain
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        """Stop the clock, because a person is being asked."""
+        if self not in self.runner.held:
+            self._time_left = self.deadline - time.monotonic()
+        self.runner.held.append(self)
+        try:
+            yield
+        finally:
+            self.deadline = max(self.deadline, time.monotonic() + self._time_left)
+            self.runner.held.remove(self)
+
+    def remaining(self) -> float:
+        """The seconds left. Raises once the job is aborted or out of time."""
+        if self.error:
+            raise copied_error(self.error)
+        seconds = self.timeout if self in self.runner.held else self.deadline - time.monotonic()
+        if seconds > 0:
+            return min(seconds, LONGEST_WAIT)
+        spent = self.timeout if self._renewable else self.timeout * MAX_RENEWALS
+        raise MCPError(REQUEST_TIMEOUT, f"{self.what} timed out after {spent:g} s")
+
+    def _next_wait(self) -> float:
+        if CAN_POLL or self.timeout == math.inf:
+            return self.remaining()
+        return min(self.remaining(), 0.5)
 
     async def pause(self, most: float = math.inf) -> None:
         """Wait to be woken. It may return early, so callers loop."""
-        if self.loop is None:
-            self._bell.acquire(timeout=min(most, self.left()))
+        seconds = min(most, self._next_wait())
+        if self.loop:
+            await self._suspend(self.loop.create_future(), seconds)
         else:
-            await self._suspend(self.loop.create_future(), min(most, self.left()))
+            self._bell.acquire(timeout=seconds)
 
     async def sleep(self, seconds: float) -> None:
         end = time.monotonic() + seconds
@@ -144,49 +130,75 @@ class Waiter:
 
     async def ready(self, fd: int, write: bool = False, stop: int | None = None) -> bool:
         """Wait until `fd` is ready (True). It may return early, so callers loop."""
-        seconds, loop = self.left(), self.loop
-        if loop is None:
+        seconds = self._next_wait()
+        loop = self.loop
+        if not loop:
             return wait_for_fd(fd, write, seconds, stop)
         if not CAN_POLL:  # Windows' default loop cannot watch a socket for us.
-            return await self.offload(lambda: wait_for_fd(fd, write, seconds))
+            return await self.offload(wait_for_fd, fd, write, seconds)
         # A quick server has answered after one turn of the loop, which costs far less than a watch.
         await sys.modules["asyncio"].sleep(0)
         if wait_for_fd(fd, write, 0):
             return True
         future = loop.create_future()
-        (loop.add_writer if write else loop.add_reader)(fd, _settle_future, future, True)
+        watch = loop.add_writer if write else loop.add_reader
+        forget = loop.remove_writer if write else loop.remove_reader
+        watch(fd, _resume_task, future, True)
         try:
             return await self._suspend(future, seconds)
         finally:
-            (loop.remove_writer if write else loop.remove_reader)(fd)
+            forget(fd)
 
-    async def _suspend(self, future: Any, seconds: float) -> bool:
-        self._future = future
-        timer = self.loop.call_later(seconds, _settle_future, future, False)
+    async def _suspend(self, future: asyncio.Future[bool], seconds: float) -> bool:
+        self._suspended = future
+        timer = future.get_loop().call_later(seconds, _resume_task, future)
         try:
             return not self._bell.acquire(False) and await future
         finally:
-            self._future = None
+            self._suspended = None
             timer.cancel()
 
-    async def offload(self, work: Callable[[], Outcome]) -> Outcome:
+    async def offload(self, work: Callable[..., Returned], *arguments: Any) -> Returned:
         """Run something that blocks, without blocking the loop."""
-        if self.loop is None:
-            return work()
-        outcome: list[Any] = []
-
-        def run() -> None:
-            try:
-                outcome.append((work(), None))
-            except BaseException as error:
-                outcome.append((None, error))
-            self.wake()
-
-        thread = start_daemon(run)
-        while not outcome:
+        if not self.loop:
+            return work(*arguments)
+        future = self.runner.submit(work, *arguments)
+        future.add_done_callback(self.wake)
+        while not future.done():
             await self.pause()
-        thread.join()
-        value, error = outcome.pop()
-        if error:
-            raise error
-        return value  # type: ignore[no-any-return]
+        return future.result()
+
+
+class SharedWork:
+    """Work that one caller does for all, such as connecting. The others wait for their turn."""
+
+    not_before = 0.0  # the end of a pause after a failure
+    _failure: MCPError | None = None
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+
+    @contextlib.asynccontextmanager
+    async def turn(self, waiter: Waiter, for_all: bool = True) -> AsyncIterator[None]:
+        """If the work fails, so do those who waited for it. A time-out is the caller's alone."""
+        earlier = self._failure
+        start = min(self.not_before, time.monotonic() + waiter.timeout / 2)
+        # Threads and tasks share the lock, and it is seldom wanted, so they poll it.
+        while True:
+            if waiter.runner.closed.is_set():
+                raise closed_error()
+            if self._failure and self._failure is not earlier:
+                raise copied_error(self._failure)
+            if time.monotonic() >= start and self.lock.acquire(False):
+                break
+            if waiter.runner.held:  # The work may be waiting for a login.
+                waiter.renew()
+            await waiter.pause(0.01)
+        try:
+            yield
+        except MCPError as error:
+            if for_all and error.code != REQUEST_TIMEOUT:
+                self._failure = error
+            raise
+        finally:
+            self.lock.release()

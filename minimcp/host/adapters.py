@@ -6,8 +6,7 @@ import functools
 import json
 from typing import Any, Callable, NamedTuple
 
-from ..client.link import object_at
-from ..client.results import ToolInfo, ToolResult
+from ..client.results import ToolInfo, ToolResult, object_at
 from ..wire.codec import dumps
 
 _MODEL_IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import fnmatch
-import threading
-import types
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Callable, NamedTuple
+from typing import Any, NamedTuple
 
 from ..client.client import Client
 from ..client.results import ToolInfo, ToolResult
@@ -27,23 +25,6 @@ class ServerSettings(NamedTuple):
 
 def any_name_matches(names: list[str], patterns: Iterable[str]) -> bool:
     return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns for name in names)
-
-
-class _HandleOnlyServer:
-    """Lets a Client connect to a server that has only `handle()`, for one message at a time."""
-
-    def __init__(self, handle: Callable[[bytes], bytes | None]) -> None:
-        self._handle = handle
-        self._turn = threading.RLock()
-
-    def connect(self, send: Callable[[bytes], object], loop: object = None) -> object:
-        def receive(message: bytes) -> None:
-            with self._turn:
-                reply = self._handle(message)
-            if reply is not None:
-                send(reply)
-
-        return types.SimpleNamespace(receive=receive, close=lambda: None)
 
 
 class ConfiguredClient(Client):
@@ -69,8 +50,6 @@ class ConfiguredClient(Client):
                 from .login import TerminalLogin
 
                 options["auth"] = TerminalLogin(ssl_context=options.get("ssl_context"))
-        elif hasattr(target, "handle") and not hasattr(target, "connect"):
-            target = _HandleOnlyServer(target.handle)
         super().__init__(target, **options)
 
     def _offers(self, name: str) -> bool:

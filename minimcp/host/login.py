@@ -8,8 +8,8 @@ import threading
 from typing import Any
 
 from ..base.codes import LOGIN_FAILED
-from ..client.fetch import WebAddress
-from ..client.oauth import OAuth
+from ..client.http.address import WebAddress
+from ..client.oauth.login import OAuth
 from ..core.jsonrpc import MCPError
 
 _login_turn = threading.Lock()  # There is one person, and servers start side by side.
@@ -26,17 +26,16 @@ class TerminalLogin(OAuth):
         options.setdefault("interactive", present)
         super().__init__(**options)
 
-    def _ask_person(self, *details: Any, **named: Any) -> tuple[Any, Any]:
-        with _login_turn:
-            return super()._ask_person(*details, **named)
+    def login_turn(self) -> threading.Lock:
+        return _login_turn
 
     def challenged(self, url: str, status: int, *details: Any, **named: Any) -> bool:
         try:
-            if self._interactive or status != 401 or self.storage.get(url):
+            if self.interactive or status != 401 or self.storage.get(url):
                 return super().challenged(url, status, *details, **named)
             problem = "The server needs a login (HTTP 401)"
         except MCPError as error:
-            if self._interactive:
+            if self.interactive:
                 raise
             problem = error.message
         label = WebAddress(url).label

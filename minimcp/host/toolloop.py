@@ -6,7 +6,7 @@ import os
 from typing import Any, Callable
 
 from ..base.codes import BAD_REPLY, HTTP_ERROR
-from ..client.fetch import http_fetch
+from ..client.http.connection import http_fetch
 from ..core.jsonrpc import MCPError
 from ..wire.codec import dumps, encode, loads
 from .hub import Hub

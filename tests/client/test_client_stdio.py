@@ -226,6 +226,28 @@ def test_death_fails_the_call_once_and_the_next_call_restarts(make, tmp_path):
         assert run(client, "say(os.getpid())") != second
 
 
+def test_death_in_the_middle_of_a_reply_is_reported_as_death(make):
+    half = """raw(b'{"jsonrpc":"2.0","id":%d,"result":{"content":[' % id)"""
+    for more in ("", "raw(b' ' * 20000)"):
+        with make(scripted(), max_message_size=10000) as client:
+            with fails(CONNECTION_FAILED, "code 7") as caught:
+                run(client, f"os.write(2, b'no memory')\n{half}\n{more}\nos._exit(7)")
+        assert caught.value.data == {"exit_code": 7, "stderr": "no memory"}
+
+
+def test_a_last_reply_needs_no_newline(make):
+    reply = "{'jsonrpc': '2.0', 'id': id, 'result': {'content': [{'text': '5'}]}}"
+    with make(scripted()) as client:
+        assert run(client, f"raw(json.dumps({reply}).encode()); os._exit(0)") == 5
+
+
+def test_a_reply_may_be_in_a_batch_or_spaced_out(make):
+    reply = "{'jsonrpc': '2.0', 'id': id, 'result': {'content': [{'text': '5'}]}}"
+    with make(scripted("legacy")) as client:
+        for text in (f"json.dumps([{reply}])", f"' {{ ' + json.dumps({reply})[1:]"):
+            assert run(client, f"raw(({text}).encode() + b'\\n')") == 5
+
+
 def test_death_is_noticed_while_a_stray_process_holds_the_pipes(make):
     with make(scripted()) as client:
         pid = run(client, "say(sleeper(start_new_session=True))")
@@ -401,6 +423,44 @@ def test_an_idle_client_answers_requests():
 
 LOG = "send(method='notifications/message', params={'level': 'info', 'data': 'x'})"
 CHANGE = "send(method='notifications/tools/list_changed')"
+
+
+@pytest.mark.parametrize(
+    "era, message",
+    [
+        ("modern", LOG),
+        ("legacy", "send(id='q', method='roots/list')"),
+        ("legacy", "send(id='q', method='ping')"),
+    ],
+    ids=["logs", "requests", "pings"],
+)
+def test_a_time_out_fires_although_messages_keep_coming(make, era, message, skip_time):
+    heard = []
+
+    def trace(way, data):
+        if way == "<" and b'"method"' in data and b"ping" in data:
+            skip_time(1)
+
+    def slow(*notice):
+        heard.append(1)
+        skip_time(1)
+        return []
+
+    # Each message takes a second of the 60, and the reply would come only after all of them.
+    with make(scripted(era), on_log=slow, roots=slow, trace=trace) as client:
+        with fails(REQUEST_TIMEOUT):
+            run(client, f"for _ in range(200): {message}")
+        assert heard or "ping" in message
+
+
+def test_a_list_is_bounded_in_size_as_a_whole():
+    pages = """
+cursor = params.get("cursor", 0)
+send(id=id, result={"prompts": [{"name": "x" * 2**20}], "nextCursor": cursor + 1})"""
+    with Client(scripted(start=f"pages = {pages!r}")) as client:
+        with fails(BAD_REPLY, "in all"):
+            client.list_prompts()
+        assert run(client, "say(cursor)") == 31
 
 
 def test_callbacks_may_call_the_client():

@@ -6,10 +6,10 @@ import json
 import subprocess
 import sys
 import textwrap
-import threading
 import time
 
 import pytest
+from clientsupport import client_threads, threads_left_since
 
 from minimcp import AsyncClient, Client, Context, MCPError, MCPServer
 
@@ -93,7 +93,7 @@ def test_a_reply_may_come_byte_by_byte_and_half_of_one_is_an_error():
     """)
     with Client(server) as client:
         assert client.call_tool("any").text == "whole"
-        with pytest.raises(MCPError, match="not JSON|exited"):
+        with pytest.raises(MCPError, match="exited with code -9"):
             client.call_tool("any")
 
 
@@ -221,8 +221,8 @@ def test_cancelled_tasks_leave_no_reply_on_a_shared_connection(revision):
             await client.list_tools()
             await asyncio.gather(*(caller(client, first) for first in range(0, 150, 25)))
 
-    before = set(threading.enumerate())
+    before = client_threads()
     with server.start("http", port=0) as service:
         asyncio.run(main())
     assert len(runs) == len(set(runs)) >= 50
-    assert not [t for t in set(threading.enumerate()) - before if t.name == "minimcp-client"]
+    assert not threads_left_since(before)

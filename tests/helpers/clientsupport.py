@@ -49,11 +49,18 @@ def client_threads():
     return [thread for thread in threading.enumerate() if thread.name == "minimcp-client"]
 
 
+def threads_left_since(before):
+    """The thread on which an AsyncClient closes ends just after `close` has returned."""
+    for thread in set(client_threads()) - set(before):
+        thread.join(1)
+    return set(client_threads()) - set(before)
+
+
 @pytest.fixture(params=[Client, OnALoop], ids=["blocking", "async"])
 def make(request):
     before = client_threads()
     yield request.param
-    assert set(client_threads()) <= set(before)
+    assert not threads_left_since(before)
 
 
 @pytest.fixture

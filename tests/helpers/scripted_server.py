@@ -11,7 +11,7 @@ class Scripted:
         self.label, self.tools, self.calls, self.closed = label, list(tools), [], False
         self.before_list = lambda: None
 
-    def connect(self, send):
+    def connect(self, send, loop=None):
         def answer(data):
             message = json.loads(data)
             method, params = message["method"], message.get("params")
