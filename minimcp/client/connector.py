@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import math
 import os
@@ -22,6 +23,8 @@ from .runner import ClientRunner, run_blocking
 from .settings import ClientSettings
 from .waiting import SharedWork, Waiter
 
+_connectors: list[weakref.WeakSet[Connector]] = []
+
 
 def _new_link(peer: ServerPeer, sse: bool) -> Link:
     target = peer.settings.target
@@ -38,9 +41,18 @@ def _new_link(peer: ServerPeer, sse: bool) -> Link:
     return ChildLink(peer)
 
 
-def _close_at_exit(reference: weakref.ref[Connector]) -> None:
-    if connector := reference():
-        run_blocking(connector.close())
+def _close_at_exit(connector: Connector) -> None:
+    """Keep no strong reference to it, so that a client which is dropped can be collected."""
+    if not _connectors:  # On first use only, because importing must change nothing global.
+        _connectors.append(weakref.WeakSet())
+        atexit.register(_close_connectors)
+    _connectors[0].add(connector)
+
+
+def _close_connectors() -> None:
+    for connector in list(_connectors[0]):
+        if not connector.runner.closed.is_set():
+            run_blocking(connector.close())
 
 
 class Connector:
@@ -63,7 +75,7 @@ class Connector:
         self._settings = settings
         self._on_start = on_start
         self._peers: set[ServerPeer] = set()  # also those that start, or finish their last calls
-        weakref.finalize(self, _close_at_exit, weakref.ref(self))
+        _close_at_exit(self)
 
     def live_peer(self) -> ServerPeer | None:
         peer = self._peer

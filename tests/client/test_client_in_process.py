@@ -1,4 +1,4 @@
-"""Both clients with a server object as the target."""
+"""Both clients with a server in this process."""
 
 import asyncio
 import concurrent.futures
@@ -123,12 +123,13 @@ def listings_in(sent):
 
 def test_tasks_that_make_their_first_calls_together_share_one_listing():
     async def main():
-        async with AsyncClient(adder(), trace=lambda way, data: sent.append(data)) as client:
+        async with AsyncClient(service.url, trace=lambda way, data: sent.append(data)) as client:
             calls = [client.call_tool("add", {"a": n, "b": 0}) for n in range(100)]
             return [result.text for result in await asyncio.gather(*calls)]
 
     sent = []
-    assert asyncio.run(main()) == [str(n) for n in range(100)]
+    with adder().start("http", port=0) as service:
+        assert asyncio.run(main()) == [str(n) for n in range(100)]
     assert listings_in(sent) == 1
 
 

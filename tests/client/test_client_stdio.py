@@ -426,31 +426,26 @@ CHANGE = "send(method='notifications/tools/list_changed')"
 
 
 @pytest.mark.parametrize(
-    "era, message",
-    [
-        ("modern", LOG),
-        ("legacy", "send(id='q', method='roots/list')"),
-        ("legacy", "send(id='q', method='ping')"),
-    ],
-    ids=["logs", "requests", "pings"],
+    "message",
+    [{"method": "notifications/message"}, {"id": "q", "method": "roots/list"}],
+    ids=["logs", "requests"],
 )
-def test_a_time_out_fires_although_messages_keep_coming(make, era, message, skip_time):
-    heard = []
-
-    def trace(way, data):
-        if way == "<" and b'"method"' in data and b"ping" in data:
-            skip_time(1)
+def test_a_time_out_fires_although_messages_keep_coming(make, message, skip_time):
+    heard, at_the_end = [], []
 
     def slow(*notice):
-        heard.append(1)
-        skip_time(1)
+        heard.append(skip_time(1))
         return []
 
-    # Each message takes a second of the 60, and the reply would come only after all of them.
-    with make(scripted(era), on_log=slow, roots=slow, trace=trace) as client:
+    def trace(way, data):
+        if b"notifications/cancelled" in data:
+            at_the_end.append(len(heard))
+
+    line = json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n"
+    with make(scripted("legacy"), on_log=slow, roots=slow, trace=trace) as client:
         with fails(REQUEST_TIMEOUT):
-            run(client, f"for _ in range(200): {message}")
-        assert heard or "ping" in message
+            run(client, f"raw({line} * 200)")
+    assert 0 < at_the_end[0] <= 60  # Each message takes one second of the 60.
 
 
 def test_a_list_is_bounded_in_size_as_a_whole():
