@@ -43,16 +43,18 @@ def _exact_json(value: Any) -> Any:
         return value
     if isinstance(value, dict):
         return _exact_object(value)
-    if isinstance(value, float) and not math.isfinite(value):
+    if isinstance(value, float):
         # The codec would write null, and the tool would run on its default.
-        raise ValueError(f"JSON cannot hold the float {value}")
+        if not math.isfinite(value):
+            raise ValueError(f"JSON cannot hold the float {value}")
+        return value
     if isinstance(value, (list, tuple)):
         return list(map(_exact_json, value))
     if isinstance(value, enum.Enum):
         return _exact_json(value.value)
     if isinstance(value, str):
         check_unicode(value)
-    elif value is not None and not isinstance(value, (int, float)):
+    elif value is not None and not isinstance(value, int):
         value = natural(value)
         if value is None:
             raise ValueError(f"JSON cannot hold a missing value of type {kind.__name__}")
