@@ -12,7 +12,7 @@ PUBLIC_NAMES = {
     "core.jsonrpc": "MCPError ToolError",
     "core.lifecycle": "Session",
     "core.dispatch": "Core",
-    "schema.fields": "Field",
+    "schema.convert.fields": "Field",
     "schema.validate.validator": "compile_schema validate",
     "server.app": "FastMCP MCPServer",
     "server.catalog": "CacheHint",

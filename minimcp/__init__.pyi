@@ -16,7 +16,7 @@ from .core.jsonrpc import ToolError as ToolError
 from .core.lifecycle import Session as Session
 from .host.hub import Hub as Hub
 from .host.toolloop import run_tool_loop as run_tool_loop
-from .schema.fields import Field as Field
+from .schema.convert.fields import Field as Field
 from .schema.validate.validator import compile_schema as compile_schema
 from .schema.validate.validator import validate as validate
 from .server.access import AccessToken as AccessToken

@@ -1,0 +1,1 @@
+"""Annotations to JSON Schema and converters, and a validator for other schemas."""

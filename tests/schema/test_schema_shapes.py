@@ -34,8 +34,7 @@ from typing_extensions import NotRequired, Self, TypedDict
 
 from minimcp import Field
 from minimcp.schema.problems import Invalid
-from minimcp.schema.shapes import input_shape, output_shape
-from minimcp.schema.signature import Signature
+from minimcp.schema.signature import Signature, input_converter
 from minimcp.wire.codec import encode, loads
 
 T = TypeVar("T")
@@ -155,8 +154,18 @@ def same(a, b):
     return repr(a) == repr(b)
 
 
-def signature_of(function):
-    return Signature(function)
+def input_shape(hint):
+    converter = input_converter(hint)
+    return converter.schema, converter.convert
+
+
+def output_shape(hint):
+    def tool():
+        pass
+
+    tool.__annotations__["return"] = hint
+    converter = Signature(tool).output(required=True)
+    return converter.schema, converter.convert
 
 
 @pytest.mark.parametrize(
@@ -322,7 +331,8 @@ def test_errors_are_few_and_short():
 
 @pytest.mark.parametrize(
     "hint",
-    [Callable[[], int], type[int], complex, dict[Point, int], Box[complex], "Missing", 5]
+    [Callable[[], int], type[int], complex, dict[Point, int], Box[complex], 5]
+    + [list["Missing"]]  # noqa: F821
     + [Annotated[str, Field(ge=1)], Annotated[int, at.Predicate(bool)], enum.Enum]
     + [Annotated[str, Field(pattern="(")]],
 )
@@ -336,7 +346,7 @@ def test_defaults_that_are_not_json():
     def tool(a: Path = Path("x"), b: Color = Color.RED, c: int = object(), d: float = math.inf):
         pass
 
-    properties = signature_of(tool).input_schema["properties"].values()
+    properties = Signature(tool).input_schema["properties"].values()
     assert [item.get("default", "absent") for item in properties] == ["x", "red", *["absent"] * 2]
 
 
@@ -361,7 +371,7 @@ def test_field(make):
     ):
         """:param must: Overridden."""
 
-    signature = signature_of(tool)
+    signature = Signature(tool)
     properties = signature.input_schema["properties"]
     assert properties["region"] == {**TEXT, "x-mcp-header": "Region"}
     assert properties["must"] == {**INT, "description": "Needed", "examples": [1]}
@@ -381,7 +391,7 @@ def test_pydantic_alias_and_factory():
     ):
         pass
 
-    signature = signature_of(tool)
+    signature = Signature(tool)
     assert signature.input_schema["required"] == ["from"]
     first, second = signature.bind({"from": "1"}), signature.bind({"from": 1})
     assert first == second == {"start": 1, "tags": [], "seen": []}

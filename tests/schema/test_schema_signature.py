@@ -6,15 +6,15 @@ import inspect
 import subprocess
 import sys
 from dataclasses import dataclass
-from typing import Annotated, Optional
+from typing import Annotated, Any, Literal, Optional, Union
 
 import pytest
 from support import ROOT
 
 from minimcp import Field
-from minimcp.schema.docstring import split_docstring
+from minimcp.schema.hints.docstring import split_docstring
 from minimcp.schema.problems import Invalid
-from minimcp.schema.signature import UNANNOTATED, Injected, Signature
+from minimcp.schema.signature import UNANNOTATED, Injected, Interim, Signature
 
 
 class Context(Injected):
@@ -231,7 +231,7 @@ properties = signature.input_schema["properties"]
 assert properties["n"] == {"type": "integer"}
 assert properties["rows"]["items"]["required"] == ["n"]
 assert properties["rows"]["items"]["properties"]["note"]["description"] == "A note"
-assert output_shape(signature.returns)[1]([1, None]) == [1, None]
+assert signature.output().convert([1, None]) == [1, None]
 """
 
 NEW_SYNTAX = """
@@ -266,17 +266,15 @@ def add(a: int, b: "int" = 0, c: list[str] = []) -> int:
         a: The first.
     """
 signature = Signature(add)
-assert signature.bind({"a": "1"}) == {"a": 1, "c": []} and output_shape(int)[1](1) == 1
+assert signature.bind({"a": "1"}) == {"a": 1, "c": []} and signature.output().convert(1) == 1
 heavy = {"inspect", "dataclasses"}
 assert not heavy & set(sys.modules), heavy & set(sys.modules)
 def maybe(a: "list[int | None] | None" = None): ...
 assert Signature(maybe).bind({"a": [None, "1"]}) == {"a": [None, 1]}
-assert "minimcp.schema.validate.validator" not in sys.modules
 '''
 
 PRELUDE = """
 import sys
-from minimcp.schema.shapes import output_shape
 from minimcp.schema.signature import UNANNOTATED, Injected, Signature
 class Context(Injected): ...
 exec(sys.argv[1])
@@ -295,6 +293,129 @@ def test_modern_annotations():
 
 def test_plain_tool_imports_nothing_heavy():
     run_module(LIGHT, "-S")
+
+
+PARTS = {
+    "types": "minimcp.schema.convert.further",
+    "field": "minimcp.schema.convert.fields",
+    "pydantic": "minimcp.schema.convert.models",
+    "validator": "minimcp.schema.validate.validator",
+}
+EVERYDAY = """
+import enum, functools
+from dataclasses import dataclass, field
+from typing import *
+
+class Color(enum.Enum):
+    RED = "red"
+
+class Row(TypedDict, total=False):
+    n: Annotated[int, "How many"]
+
+@dataclass
+class Node:
+    kids: list["Node"] = field(default_factory=list)
+
+class Service:
+    def tool(self, a: "int | None", b: Literal[1, None], c: Color, d: set[str] = {"x"}): ...
+
+@functools.wraps(Service().tool)
+def wrapped(**keywords): ...
+
+def rows(a: Row, b: Mapping[str, Any], c: tuple[int, str], ctx: Context) -> Optional[Node]: ...
+def others(**more: float): ...
+
+for tool in wrapped, rows, others:
+    Signature(tool).output()
+"""
+WITH_HINT = """
+import datetime, typing, annotated_types
+def tool(x: {}): ...
+Signature(tool)
+"""
+
+
+@pytest.mark.parametrize(
+    "source, parts",
+    [
+        (EVERYDAY, []),
+        ("Signature(__import__('functools').partial(lambda x: x, 1))", ["types"]),
+        (WITH_HINT.format("datetime.date"), ["types"]),
+        (WITH_HINT.format("dict[int, str]"), ["types"]),
+        (WITH_HINT.format("typing.Annotated[int, annotated_types.MultipleOf(2)]"), ["field"]),
+        (
+            WITH_HINT.format("str = __import__('minimcp').Field(pattern='a')"),
+            ["field", "validator"],
+        ),
+        (WITH_HINT.format("__import__('pydantic').HttpUrl"), ["pydantic", "validator"]),
+    ],
+    ids=range(7),
+)
+def test_an_optional_part_loads_at_registration_and_only_if_needed(source, parts):
+    loaded = f"[part for part, module in {PARTS}.items() if module in sys.modules]"
+    run_module(f"{source}\nassert {loaded} == {parts}, {loaded}")
+
+
+def functions_entered(function, value):
+    entered = []
+    sys.setprofile(lambda frame, event, _: event == "call" and entered.append(frame.f_code))
+    try:
+        function(value)
+    finally:
+        sys.setprofile(None)
+    return len(entered)
+
+
+@pytest.mark.parametrize("hint, value", [(int, 1), (float, 0.5), (str, "a"), (bool, True)])
+def test_scalars_are_checked_in_one_function(hint, value):
+    def tool(a: hint, b: Optional[hint] = None, c: int = 0) -> hint:
+        pass
+
+    signature = read(tool)
+    assert functions_entered(signature.bind, {"a": value, "b": value}) == 1
+    assert functions_entered(signature.output(required=True).convert, value) == 1
+
+
+class Block(dict):
+    pass
+
+
+class Question(dict, Interim):
+    pass
+
+
+def output_of(hint, required=False):
+    def tool() -> hint:
+        pass
+
+    return read(tool).output(required, (Block,))
+
+
+@pytest.mark.parametrize(
+    "hint",
+    [str, None, Optional[str], Annotated[str, "Text"], Any, list, UNANNOTATED, Service]
+    + [Block, list[Union[str, Block]], Union[int, Block], Question, Union[str, Question]],
+)
+def test_what_is_not_data_has_no_output_schema(hint):
+    assert output_of(hint) is None
+
+
+def test_output_schema():
+    assert output_of(Union[int, Question]).schema == {"type": "integer"}
+    assert output_of(Literal["a"]).schema == {"type": "string", "enum": ["a"]}
+    assert output_of(dict[str, Any]).schema == {"type": "object"}
+    assert output_of(str, required=True).schema == {"type": "string"}
+    with pytest.raises(TypeError, match="Service"):
+        output_of(Service, required=True)
+
+
+def test_a_function_in_an_annotation_sees_names_that_are_defined_later():
+    names = {}
+    exec("from typing import *; from pydantic import AfterValidator", names)
+    exec("def tool(x: 'Annotated[int, AfterValidator(lambda x: x + LATER)]'): ...", names)
+    signature = read(names["tool"])
+    names["LATER"] = 1
+    assert signature.bind({"x": 1}) == {"x": 2}
 
 
 DOCSTRINGS = [

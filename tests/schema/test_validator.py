@@ -188,7 +188,7 @@ def test_refused_schemas(schema, message):
 
 
 def test_the_number_of_subschemas_is_limited(monkeypatch):
-    monkeypatch.setitem(compile_schema.__globals__, "_MAX_SUBSCHEMAS", 500)
+    monkeypatch.setattr("minimcp.schema.validate.document._MAX_SUBSCHEMAS", 500)
     assert validate(1, {"allOf": [{}] * 499}) == []
     with pytest.raises(ValueError, match="more than 500 subschemas"):
         compile_schema({"allOf": [{}] * 500})
@@ -260,13 +260,13 @@ def test_references_that_fan_out_get_the_right_answer(keyword):
 )
 def test_costly_validation_is_cut_off(schema, value, monkeypatch):
     check = compile_schema(schema)
-    monkeypatch.setitem(compile_schema.__globals__, "_VALIDATION_SECONDS", 0.05)
+    monkeypatch.setattr("minimcp.schema.validate.run._VALIDATION_SECONDS", 0.05)
     (problem,) = check(value)
     assert problem.startswith("cannot check the value") and "too costly" in problem
 
 
 def test_exponentially_many_dynamic_scopes_are_refused(monkeypatch):
-    monkeypatch.setitem(compile_schema.__globals__, "_VALIDATION_SECONDS", 0.05)
+    monkeypatch.setattr("minimcp.schema.validate.run._VALIDATION_SECONDS", 0.05)
     others = {"prefixItems": [{"$ref": f"r{n}"} for n in range(20)]}
     resources = {n: {"$id": f"r{n}", "$dynamicAnchor": f"a{n}", **others} for n in range(20)}
     with pytest.raises(ValueError, match="too costly|subschemas"):

@@ -38,9 +38,18 @@ def test_ecma_262_meaning(pattern, good, bad):
     assert matches(pattern, good) and not matches(pattern, bad)
 
 
+@pytest.mark.parametrize("letter", "dws")
+def test_a_capital_escape_is_the_complement_of_the_small_one(letter):
+    characters = "".join(map(chr, [*range(0x3100), *range(0xFE00, 0x10100), 0x10FFFF]))
+    small, capital = f"\\{letter}", f"\\{letter.upper()}"
+    assert matches(f"^[{small}{capital}]*$", characters)
+    assert not matches(f"(?={small}){capital}", characters)
+
+
 @pytest.mark.parametrize(
     "pattern",
     [r"(a)\1", r"\p{L}", r"a\Z", "(?i)a", "(", "a)", "[a", "\\", "*", "a++", "a{2,1}", "[b-a]"]
+    + [r"\u{110000}", r"\u{ffffffffffff}"]
     + [pytest.param("(" * 5000, id="deep"), pytest.param("a" * 20_001, id="long")],
 )
 def test_refused(pattern):

@@ -1,0 +1,1 @@
+"""Shapes: for each type, a JSON Schema and the function that checks and converts its values."""

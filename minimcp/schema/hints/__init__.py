@@ -1,0 +1,1 @@
+"""Reading Python: annotations, callables, classes and docstrings. Nothing here knows JSON."""
