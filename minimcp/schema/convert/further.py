@@ -139,7 +139,8 @@ def rare_callee(target: Any) -> Callee:
             callee.defaults.setdefault(name, NO_DEFAULT)  # `**kwargs` must not take it either.
         callee.docstring = vars(target).get("__doc__") or callee.docstring
         return callee
-    is_object = isinstance(type(target).__call__, types.FunctionType)
+    # On PyPy the `__call__` of a built-in is a function too, but its code has another type.
+    is_object = isinstance(getattr(target.__call__, "__code__", None), types.CodeType)
     body = read_callee(target.__call__) if is_object and not isinstance(target, type) else None
     if hasattr(target, "__wrapped__") and not hasattr(target, "__signature__"):
         callee = read_callee(target.__wrapped__)
