@@ -356,6 +356,11 @@ def test_an_optional_part_loads_at_registration_and_only_if_needed(source, parts
     run_module(f"{source}\nassert {loaded} == {parts}, {loaded}")
 
 
+def test_a_marker_of_pydantic_works_in_a_program_with_no_model():
+    hint = "typing.Annotated[int, __import__('pydantic').AfterValidator(abs)]"
+    run_module(WITH_HINT.format(hint) + "assert Signature(tool).bind({'x': -1}) == {'x': 1}")
+
+
 def functions_entered(function, value):
     entered = []
     sys.setprofile(lambda frame, event, _: event == "call" and entered.append(frame.f_code))

@@ -1,10 +1,9 @@
-"""The optional part `pydantic`. The user has imported it, so it is taken from `sys.modules`."""
+"""The optional part `pydantic`. It loads only for a handler that has one of pydantic's types."""
 
 from __future__ import annotations
 
 import json
 import re
-import sys
 from typing import Any
 
 from ...wire.codec import JsonObject, Rounded, encode, loads
@@ -24,7 +23,7 @@ _DROPPED_KEYWORDS = ("$defs", "discriminator", "x-decimal", "title")
 
 def pydantic_shape(hint: Any, output: bool, definitions: Definitions) -> Shape:
     """pydantic converts the value, but only one that fits the schema: alone it takes true for 1."""
-    pydantic = sys.modules["pydantic"]
+    pydantic = __import__("pydantic.json_schema")  # pydantic loads its modules only on demand.
 
     class MarkingDecimals(pydantic.json_schema.GenerateJsonSchema):  # type: ignore[name-defined,misc]
         def decimal_schema(self, schema: Any) -> Any:
