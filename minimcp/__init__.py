@@ -8,19 +8,20 @@ PUBLIC_NAMES = {
     " Message PromptReference ResourceContents ResourceLink"
     " ResourceTemplateReference TextContent TextResourceContents"
     " ToolAnnotations UserMessage"
-    " SamplingMessage",
+    " SamplingMessage CompletionArgument CompletionContext",
     "core.jsonrpc": "MCPError ToolError",
     "core.lifecycle": "Session",
     "core.dispatch": "Core",
     "schema.convert.fields": "Field",
     "schema.validate.validator": "compile_schema validate",
+    "mini.server": "MiniServer",
+    "mini.resources": "ResourceError ResourceNotFoundError",
     "server.app": "FastMCP MCPServer",
     "server.catalog": "CacheHint",
-    "server.context": "Context InputRequiredResult ServerSession",
-    "server.resources": "ResourceError ResourceNotFoundError",
-    "server.prompts": "CompletionArgument CompletionContext",
-    "server.questions": "Elicit ElicitUrl ListRoots Sample",
-    "server.access": "AccessToken AuthSettings",
+    "server.context": "Context ServerSession",
+    "server.tokens": "AccessToken AuthSettings",
+    "server.asking.dialogue": "InputRequiredResult",
+    "server.asking.questions": "Elicit ElicitUrl ListRoots Sample",
     "client.client": "AsyncClient Client",
     "base.codes": "BAD_REPLY BAD_USAGE CALLBACK_FAILED CONNECTION_FAILED HTTP_ERROR"
     " REQUEST_TIMEOUT",

@@ -16,14 +16,14 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-LAYERS = ("version", "base", "wire", "core", "schema", "server", "client", "host")
+LAYERS = ("version", "base", "wire", "core", "schema", "mini", "server", "client", "host")
 # A part is the public modules with these prefixes, and all that they import, but for HTTP serving.
 PARTS = {
     "core": ("core.",),
-    "stdio": ("wire.", "core.", "schema.", "server."),
+    "stdio": ("wire.", "core.", "schema.", "mini.", "server."),
     "client": ("base.", "wire.", "core.jsonrpc", "schema.validate.validator", "client.", "host."),
 }
-_HTTP_SERVING = ("server.httpd", "server.asgi", "server.wsgi", "server.access")
+_HTTP_SERVING = ("server.http.httpd", "server.http.asgi", "server.http.wsgi")
 
 _PREAMBLE = '''\
 """minimcp {version}: the Model Context Protocol on the standard library alone.

@@ -175,7 +175,7 @@ class ServerPeer:
             parsed = parse_message(data)
         except MCPError as error:
             return self._unparsed(data, error)
-        messages = parsed if type(parsed) is list and parsed else [parsed]  # batches: 2025-03-26
+        messages = parsed if isinstance(parsed, list) else [parsed]  # batches: 2025-03-26
         for message in messages:
             if type(message) is not dict or "jsonrpc" not in message:
                 return self.trace("!", data)
@@ -287,7 +287,7 @@ class ServerPeer:
             if error.code in LOCAL_CODES:
                 failure = error
                 error = MCPError(INTERNAL_ERROR, "The client could not answer")
-            data = error_reply(request, error)
+            data = error_reply(request["id"], error)
         answer = ClientCall("an answer", self.settings.timeout, self.runner)
         answer.data = data
         await self.exchange(answer)

@@ -2,124 +2,138 @@
 
 from __future__ import annotations
 
-from ..wire.codec import dumps, encode
+from typing import Any, Callable
+
+from ..wire.codec import JsonObject
+from ..wire.raw import array_items, readable_id
 from .jsonrpc import (
+    INTERNAL_ERROR,
     INVALID_REQUEST,
     METHOD_NOT_FOUND,
     MCPError,
-    Request,
-    check_envelope,
+    ToolError,
     error_reply,
     parse_message,
 )
-from .lifecycle import META_SERVER, REVISIONS
-from .primitives import NO_CACHING, Catalog
+from .lifecycle import META_SERVER, META_VERSION, REVISIONS, VERSIONS, Session
+from .primitives import LATER, LISTED_KINDS, RESULT_LISTS, Catalog
+from .request import Finish, Request
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, Callable
-
-    # Called once for each message received: with its reply or None, and what went wrong or None.
-    Finish = Callable[[Any, Any], object]
+# Takes a sound message, and the bytes that it came as, off the core's hands.
+Accept = Callable[[JsonObject, bytes, Finish], None]
 
 
 class Core:
     """A whole MCP server but for its input and output."""
 
-    def __init__(self, name: str, version: str, catalog: Catalog | None = None) -> None:
-        self.info: dict[str, Any] = {"name": name, "version": version}
-        self.instructions: str | None = None
-        self.capabilities: dict[str, Any] = {"tools": {}, "resources": {}, "prompts": {}}
-        # What every modern result carries (basic/index, "ResultType" and "_meta").
-        self.stamp: Any = {"resultType": "complete", "_meta": {META_SERVER: dict(self.info)}}
-        self.stamp_json = "," + dumps(self.stamp)[1:-1]
-        self.catalog = catalog = catalog or Catalog()
-        self.methods: dict[str, Callable[[Any], Any]] = {
+    instructions: str | None = None
+
+    def __init__(self, name: str, version: str) -> None:
+        self.info: JsonObject = {"name": name, "version": version}
+        self.stamp: JsonObject = {META_SERVER: self.info}  # for each modern result
+        self.capabilities: JsonObject = {"tools": {}, "resources": {}, "prompts": {}}
+        self.catalog = Catalog()
+        self.methods: dict[str, Callable[[Any], JsonObject]] = {
             "server/discover": self.discover,
             "initialize": self.initialize,
             "ping": lambda request: {},
-            "tools/list": catalog.list_page,
-            "tools/call": catalog.call,
-            "prompts/list": catalog.list_page,
-            "prompts/get": catalog.call,
-            "resources/list": catalog.list_page,
-            "resources/templates/list": catalog.list_page,
-            "resources/read": catalog.read,
+            **dict.fromkeys(LISTED_KINDS, self.catalog.list_page),
+            **dict.fromkeys(RESULT_LISTS, self.catalog.use),
         }
 
-    def receive(self, data: bytes, session: Any, finish: Finish, member: Any = ...) -> None:
-        """Take one message. `finish` is called exactly once, now or later."""
-        message, batched = None, member is not ...
-        try:  # A batch's member is not parsed again: writing it may have changed its values.
-            message = member if batched else parse_message(data)
-            if type(message) is list and not batched:
-                return self.receive_batch(message, session, finish)
-            check_envelope(message)
-            if batched and message.get("method") == "initialize":
-                raise MCPError(INVALID_REQUEST, "initialize cannot be part of a batch")
-            request = self.accept(message, data, session, finish)
-        except Exception as error:
-            if not isinstance(error, MCPError):  # It ran out of memory, or of stack.
-                error = MCPError(INVALID_REQUEST, f"Cannot read the message: {error!r:.200}")
-            finish(error_reply(message or self.salvage(data, error), error), error)
-            return
-        if request is None:
-            finish(None, None)
-        elif batched and request.revision.modern:
-            request.fail(MCPError(INVALID_REQUEST, "A modern request cannot be part of a batch"))
-        else:
-            self.serve(request)
+    def receive(
+        self,
+        data: bytes,
+        session: Session,
+        finish: Finish,
+        accept: Accept | None = None,
+        in_batch: bool = False,
+    ) -> None:
+        """Take one message from a client. `finish` is called exactly once, now or later."""
+        try:
+            message = parse_message(data)
+            if in_batch and not may_be_batched(message):
+                raise MCPError(INVALID_REQUEST, "This message cannot be part of a batch")
+            if isinstance(message, list):
+                self.receive_batch(data, len(message), session, finish, accept)
+            elif accept:
+                accept(message, data, finish)
+            elif "id" in message and "method" in message:
+                self.serve(Request(message, session, finish, self.stamp))
+            else:
+                finish(None, None)  # Notifications and responses get no reply.
+        except MCPError as error:
+            finish(error_reply(readable_id(data), error), error)
 
-    def accept(self, message: Any, data: bytes, session: Any, finish: Finish) -> Request | None:
-        """The request to serve. Notifications and responses get no reply, and are not needed."""
-        is_request = "id" in message and "method" in message
-        return Request(self, message, session, finish) if is_request else None
-
-    def salvage(self, data: bytes, error: MCPError) -> Any:
-        """What can be read of a message that could not be parsed. Here, nothing."""
-
-    def receive_batch(self, messages: list[Any], session: Any, finish: Finish) -> None:
-        if session.revision is None or "batch" in session.revision.lacks:
-            raise MCPError(INVALID_REQUEST, "Only revision 2025-03-26 has batches")
-        if not 0 < len(messages) <= 1000:
-            raise MCPError(INVALID_REQUEST, "A batch holds 1 to 1000 messages")
-        parts = [encode(message) for message in messages]
-        replies, left = [], list(range(len(parts)))
+    def receive_batch(
+        self, data: bytes, size: int, session: Session, finish: Finish, accept: Accept | None
+    ) -> None:
+        """Take each message of an array, and send the replies as one (2025-03-26, basic/index)."""
+        if not (session.revision and session.revision.has("batch") and 0 < size <= 1000):
+            raise MCPError(INVALID_REQUEST, "A batch needs 2025-03-26, and 1 to 1000 messages")
+        replies = []
+        awaited = list(range(size))
 
         def collect(reply: bytes | None, error: BaseException | None) -> None:
-            replies.append(reply)
-            if left.pop() == 0:  # One step, so replies may come from several threads.
-                joined = b",".join(filter(None, replies))
-                finish(b"[%b]" % joined if joined else None, None)
+            if reply:
+                replies.append(reply)
+            if awaited.pop() == 0:  # One step, so replies may come from several threads.
+                finish(b"[%b]" % b",".join(replies) if replies else None, None)
 
-        for part, message in zip(parts, messages):
-            self.receive(part, session, collect, message)
+        for item in array_items(data):
+            self.receive(item, session, collect, accept, in_batch=True)
 
-    def serve(self, request: Any) -> None:
+    def serve(self, request: Request) -> None:
         try:
-            if request.method not in self.methods or request.method in request.revision.lacks:
+            method = self.methods.get(request.method)
+            if method is None or not request.revision.features.get(request.method, True):
                 raise MCPError(METHOD_NOT_FOUND, f"Method not found: {request.method[:200]}")
-            if (result := self.methods[request.method](request)) is not None:
+            result = method(request)
+            if result is not LATER:
                 request.reply(result)
         except Exception as error:
-            request.fail(error)
+            self.fail(request, error)
 
-    def explain(self, error: BaseException, request: Any) -> str:
+    def fail(self, request: Request, error: BaseException) -> None:
+        """The one place where an exception becomes a reply (server/tools, "Error Handling")."""
+        if isinstance(error, MCPError):
+            try:
+                return request.refuse(error)
+            except (TypeError, ValueError, RecursionError) as worse:  # It has no JSON form.
+                error = worse
+        text = str(error) if isinstance(error, ToolError) else self.explain(request, error)
+        if request.method == "tools/call":
+            request.reply({"content": [{"type": "text", "text": text}], "isError": True}, error)
+        else:
+            request.refuse(MCPError(INTERNAL_ERROR, text), error)
+
+    def explain(self, request: Request, error: BaseException) -> str:
         """What the caller is told of a stray exception, whose own text may hold secrets."""
         return f"{request.params.get('name') or request.method} failed"
 
-    def discover(self, request: Request) -> dict[str, Any]:
+    def discover(self, request: Request) -> JsonObject:
         """How a modern client may learn about us (server/discover)."""
-        fields = {"supportedVersions": list(REVISIONS), "_meta": {META_SERVER: self.info}}
-        return self.describe(request, {**fields, **NO_CACHING})
+        return {"supportedVersions": VERSIONS, **self.offer(request)}
 
-    def initialize(self, request: Request) -> dict[str, Any]:
+    def initialize(self, request: Request) -> JsonObject:
         """How a legacy client must begin (2025-11-25, basic/lifecycle)."""
-        revision = request.revision = request.session.initialize(request.params)
-        info = revision.trim(self.info, "server")
-        return self.describe(request, {"protocolVersion": revision.name, "serverInfo": info})
+        request.revision = request.session.initialize(request.params)
+        return {
+            "protocolVersion": request.revision.name,
+            "serverInfo": request.revision.trim(self.info, "server"),
+            **self.offer(request),
+        }
 
-    def describe(self, request: Request, fields: dict[str, Any]) -> dict[str, Any]:
-        offered = request.revision.trim(self.capabilities)
-        instructions = {"instructions": self.instructions} if self.instructions else {}
-        return {**fields, "capabilities": offered, **instructions}
+    def offer(self, request: Request) -> JsonObject:
+        trim = request.revision.trim
+        return trim({"capabilities": trim(self.capabilities), "instructions": self.instructions})
+
+
+def may_be_batched(message: Any) -> bool:
+    """Not another batch, `initialize`, or a modern request (2025-03-26, basic/lifecycle)."""
+    if type(message) is not dict or message.get("method") == "initialize":
+        return False
+    try:
+        return not REVISIONS[message["params"]["_meta"][META_VERSION]].modern
+    except (KeyError, TypeError):
+        return True

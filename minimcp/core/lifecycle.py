@@ -6,11 +6,8 @@ request, in `_meta`. So the era is picked for each request, and one peer may use
 
 from __future__ import annotations
 
+from ..wire.codec import JsonObject
 from .jsonrpc import INVALID_PARAMS, UNSUPPORTED_VERSION, MCPError, member
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 META_VERSION = "io.modelcontextprotocol/protocolVersion"
 META_CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
@@ -20,57 +17,81 @@ META_LOG_LEVEL = "io.modelcontextprotocol/logLevel"
 META_SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
 
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+VERSIONS = ("2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 
-# All that differs between revisions. Each adds (+) or drops (-) methods, fields and behaviours;
-# "kind.field" is a field of that kind of object only. What is not named, every revision has.
-CHANGES = {
-    "2024-11-05": "",
-    "2025-03-26": "+batch +audio +completions +tools.annotations +progress.message",
-    "2025-06-18": "-batch +title +_meta +outputSchema +structuredContent +resource_link"
-    " +elicitation/create",
-    "2025-11-25": "+icons +websiteUrl +server.description +elicitation.mode +multi-select"
-    " +tool_use",
-    "2026-07-28": "+modern +server/discover +subscriptions/listen +ttlMs +cacheScope -initialize"
-    " -ping -logging/setLevel -resources/subscribe -resources/unsubscribe -elicitationId",
+# All that differs between revisions: the first that has a method, field or behaviour, and the
+# last. "kind.field" is a field of that kind of object only. Every revision has what is not named.
+SINCE = {
+    "audio": "2025-03-26",
+    "batch": "2025-03-26",
+    "completions": "2025-03-26",
+    "progress.message": "2025-03-26",
+    "tools.annotations": "2025-03-26",
+    "_meta": "2025-06-18",  # of a definition or a block; a result has always had it
+    "elicitation/create": "2025-06-18",
+    "outputSchema": "2025-06-18",
+    "resource_link": "2025-06-18",
+    "structuredContent": "2025-06-18",
+    "title": "2025-06-18",
+    "elicitation.mode": "2025-11-25",
+    "icons": "2025-11-25",
+    "multi-select": "2025-11-25",
+    "server.description": "2025-11-25",
+    "tool_use": "2025-11-25",
+    "websiteUrl": "2025-11-25",
+    "server/discover": "2026-07-28",
+    "subscriptions/listen": "2026-07-28",
+}
+UNTIL = {
+    "batch": "2025-03-26",
+    "elicitationId": "2025-11-25",
+    "initialize": "2025-11-25",
+    "logging/setLevel": "2025-11-25",
+    "ping": "2025-11-25",
+    "resources/subscribe": "2025-11-25",
+    "resources/unsubscribe": "2025-11-25",
 }
 
 
 class Revision:
-    """One version of the protocol. `lacks` names what other revisions have and it has not."""
+    """One version of the protocol."""
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.lacks: set[str] = set()
-        for version, changes in CHANGES.items():
-            sign = "-" if version <= name else "+"  # dropped by now, or added later
-            self.lacks.update(change[1:] for change in changes.split() if change[0] == sign)
-        self.modern = "modern" not in self.lacks
+        self.features: dict[str, bool] = {}
+        for feature in SINCE | UNTIL:
+            self.features[feature] = SINCE.get(feature, name) <= name <= UNTIL.get(feature, name)
+        self.has = self.features.__getitem__  # so a misspelt feature is a KeyError
+        self.modern = not self.has("initialize")
 
-    def trim(self, fields: dict[str, Any], kind: str = "") -> dict[str, Any]:
+    def trim(self, fields: JsonObject, kind: str = "") -> JsonObject:
         """The fields that are set and that this revision knows."""
-        return {
-            name: value
-            for name, value in fields.items()
-            if value is not None
-            and self.lacks.isdisjoint((name, f"{kind}.{name}"))
-            or value is not None
-            and (kind, name) == ("result", "_meta")
-        }
+        kept = {}
+        for name, value in fields.items():
+            known = self.features.get(name, True) and self.features.get(f"{kind}.{name}", True)
+            if known and value is not None:
+                kept[name] = value
+        return kept
 
 
-REVISIONS = {name: Revision(name) for name in reversed(CHANGES)}  # newest first
-NEWEST = next(iter(REVISIONS.values()))
-NEWEST_LEGACY = next(revision for revision in REVISIONS.values() if not revision.modern)
+REVISIONS = {name: Revision(name) for name in VERSIONS}
+NEWEST = REVISIONS["2026-07-28"]
+NEWEST_LEGACY = REVISIONS["2025-11-25"]
+
+
+def unsupported_version(name: str) -> MCPError:
+    data = {"supported": VERSIONS, "requested": name}
+    return MCPError(UNSUPPORTED_VERSION, "Unsupported protocol version", data)
 
 
 class Session:
     """What a legacy client said about itself. Modern requests neither read nor change it."""
 
     revision: Revision | None = None
-    capabilities: dict[str, Any] = {}
-    client_info: dict[str, Any] = {}
+    capabilities: JsonObject = {}
+    client_info: JsonObject = {}
 
-    def initialize(self, params: dict[str, Any]) -> Revision:
+    def initialize(self, params: JsonObject) -> Revision:
         """Agree to the client's revision, or offer our newest (2025-11-25, basic/lifecycle)."""
         wanted = REVISIONS.get(member(params, "protocolVersion", str), NEWEST_LEGACY)
         self.capabilities = member(params, "capabilities", dict, {})
@@ -78,23 +99,18 @@ class Session:
         self.revision = NEWEST_LEGACY if wanted.modern else wanted
         return self.revision
 
-    def revision_for(self, method: str, meta: dict[str, Any]) -> Revision:
+    def revision_for(self, method: str, meta: JsonObject) -> Revision:
         """The revision of one request (basic/index, "Per-request protocol fields")."""
         if META_VERSION in meta or META_CAPABILITIES in meta:
-            revision = revision_named(member(meta, META_VERSION, str))
-            if revision.modern:
+            name = member(meta, META_VERSION, str)
+            if name not in REVISIONS:
+                raise unsupported_version(name)
+            if REVISIONS[name].modern:
                 member(meta, META_CAPABILITIES, dict)
                 if meta.get(META_LOG_LEVEL, "info") not in LOG_LEVELS:
                     raise MCPError(INVALID_PARAMS, f"The log level must be one of {LOG_LEVELS}")
-                return revision
+                return REVISIONS[name]
         # Until it has initialized, a legacy client may send nothing else.
         if self.revision is None and method not in ("initialize", "ping"):
             raise MCPError(INVALID_PARAMS, f"Initialize first, or put {META_VERSION} in _meta")
         return self.revision or NEWEST_LEGACY
-
-
-def revision_named(name: str) -> Revision:
-    if name not in REVISIONS:
-        data = {"supported": list(REVISIONS), "requested": name}
-        raise MCPError(UNSUPPORTED_VERSION, "Unsupported protocol version", data)
-    return REVISIONS[name]

@@ -2,133 +2,94 @@
 
 from __future__ import annotations
 
+from typing import Any, Callable, NamedTuple
+
+from ..wire.codec import JsonObject, encode
+from ..wire.templates import UriTemplate
 from .jsonrpc import INVALID_PARAMS, LEGACY_NOT_FOUND, MCPError, member
+from .request import Request
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-# How long a result may be cached, and by whom (server/utilities/caching).
-NO_CACHING = {"ttlMs": 0, "cacheScope": "private"}
-# The kind of entry that each method is about.
-ENTRY_KINDS = {
+# The kind of entry that each method lists.
+LISTED_KINDS = {
     "tools/list": "tools",
-    "tools/call": "tools",
     "prompts/list": "prompts",
-    "prompts/get": "prompts",
     "resources/list": "resources",
     "resources/templates/list": "resourceTemplates",
 }
+# The field by which an entry is found, where that is not its name.
+KEY_FIELDS = {"resources": "uri", "resourceTemplates": "uriTemplate"}
+# The list that the result of each method must hold.
+RESULT_LISTS = {"tools/call": "content", "prompts/get": "messages", "resources/read": "contents"}
+
+LATER: JsonObject = {}  # In place of a result: whoever has the request will answer it.
+
+
+class Entry(NamedTuple):
+    definition: JsonObject  # as it is listed
+    handler: Callable[[Any, JsonObject], JsonObject]  # gets the request and its arguments
+    template: UriTemplate | None
 
 
 class Catalog:
-    """All that a server offers, and the methods that list and use it.
-
-    An entry is a definition in wire form and a handler. The handler gets the request and its
-    arguments, and returns the result, or None if it will reply later.
-    """
+    """All that a server offers, and the methods that list and use it."""
 
     page_size = 1000
 
     def __init__(self) -> None:
-        kinds = ENTRY_KINDS.values()
-        self.entries: dict[str, dict[str, tuple[dict[str, Any], Any]]] = {k: {} for k in kinds}
-        self.templates: dict[str, tuple[UriTemplate, Any]] = {}
+        self.entries: dict[str, dict[str, Entry]] = {kind: {} for kind in LISTED_KINDS.values()}
 
-    def add(self, kind: str, definition: dict[str, Any], handler: Any) -> None:
-        key = definition.get("uri") or definition.get("uriTemplate") or definition["name"]
+    def add(self, kind: str, definition: JsonObject, handler: Callable[..., JsonObject]) -> None:
+        encode(definition)  # What cannot be sent fails now, and not in every list.
+        key = definition[KEY_FIELDS.get(kind, "name")]
+        template = UriTemplate(key) if kind == "resourceTemplates" else None
+        if kind == "tools":
+            definition.setdefault("inputSchema", {"type": "object"})
         if key in self.entries[kind]:
             raise ValueError(f"{key!r} is already among the {kind}")
-        if kind == "resourceTemplates":
-            self.templates[key] = UriTemplate(key), handler
-        self.entries[kind][key] = definition, handler
+        self.entries[kind][key] = Entry(definition, handler, template)
 
-    def list_page(self, request: Any, entries: list[Any] | None = None) -> Any:
-        """One page of the entries. A cursor is an offset (server/utilities/pagination)."""
-        kind = ENTRY_KINDS[request.method]
-        entries = list(self.entries[kind].values()) if entries is None else entries
+    def list_page(self, request: Request) -> JsonObject:
+        """One page of a list. A cursor is an offset (server/utilities/pagination)."""
+        kind = LISTED_KINDS[request.method]
+        entries = list(self.entries[kind].values())
         cursor = member(request.params, "cursor", str, "0")
-        if cursor not in map(str, range(0, len(entries) + 1, self.page_size)):
+        start = int(cursor) if cursor.isdecimal() and len(cursor) < 10 else -1
+        if start not in range(0, len(entries) + 1, self.page_size):
             raise MCPError(INVALID_PARAMS, "Invalid cursor: list again from the start")
-        start, end, trim = int(cursor), int(cursor) + self.page_size, request.revision.trim
-        page = [trim(definition, kind) for definition, _ in entries[start:end]]
-        next_cursor = str(end) if end < len(entries) else None
-        return trim({kind: page, "nextCursor": next_cursor, **NO_CACHING})
+        end = start + self.page_size
+        page = [request.revision.trim(entry.definition, kind) for entry in entries[start:end]]
+        if end < len(entries):
+            return {kind: page, "nextCursor": str(end)}
+        return {kind: page}
 
-    def call(self, request: Any) -> Any:
-        """Call a tool, or get a prompt."""
-        entry = self.entries[ENTRY_KINDS[request.method]].get(member(request.params, "name", str))
+    def use(self, request: Request) -> JsonObject:
+        """Call a tool, get a prompt or read a resource."""
+        if request.method == "resources/read":
+            entry, arguments = self.find_resource(member(request.params, "uri", str))
+        else:
+            kind = "tools" if request.method == "tools/call" else "prompts"
+            entry = self.entries[kind].get(member(request.params, "name", str))
+            arguments = member(request.params, "arguments", dict, {})
         if entry is None:
             raise not_found(request)
-        return entry[1](request, member(request.params, "arguments", dict, {}))
+        result = entry.handler(request, arguments)
+        needed = RESULT_LISTS[request.method]
+        if result is LATER or isinstance(result, dict) and type(result.get(needed)) is list:
+            return result
+        raise TypeError(f'the handler must return a dict with a list as "{needed}"')
 
-    def find_resource(self, uri: str) -> tuple[Any, dict[str, str]]:
-        """The handler of the fixed resource, or of the first template that matches."""
-        if entry := self.entries["resources"].get(uri):
-            return entry[1], {}
-        for template, handler in list(self.templates.values()):
-            variables = template.match(uri) if uri.startswith(template.literals[0]) else None
-            if variables is not None:
-                return handler, variables
+    def find_resource(self, uri: str) -> tuple[Entry | None, JsonObject]:
+        """The fixed resource, or the first template that matches and its variables."""
+        if fixed := self.entries["resources"].get(uri):
+            return fixed, {}
+        for entry in list(self.entries["resourceTemplates"].values()):
+            if entry.template and (variables := entry.template.match(uri)) is not None:
+                return entry, variables
         return None, {}
 
-    def read(self, request: Any) -> Any:
-        handler, variables = self.find_resource(member(request.params, "uri", str))
-        if handler is None:
-            raise not_found(request)
-        return handler(request, variables)
 
-
-def not_found(request: Any) -> MCPError:
-    if request.method != "resources/read":
-        kind = ENTRY_KINDS[request.method].removesuffix("s")
-        return MCPError(INVALID_PARAMS, f"Unknown {kind}: {request.params['name'][:200]}")
-    return MCPError(LEGACY_NOT_FOUND, "Resource not found", {"uri": request.params["uri"]})
-
-
-class UriTemplate:
-    """Matches URIs against a template (RFC 6570), in time linear in their length.
-
-    `{name}` stays within one path segment, one `{+name}` may span segments, and a final `{?a,b}`
-    is a query whose parameters are all optional.
-    """
-
-    def __init__(self, template: str) -> None:
-        path, _, query = template.partition("{?")
-        self.optional = query.removesuffix("}").split(",") if query else []
-        pieces = path.replace("}", "{").split("{")
-        self.literals, names = pieces[::2], pieces[1::2]
-        self.wide = [name[1:] for name in names if name.startswith("+")]
-        self.names = [name.removeprefix("+") for name in names]
-        every = self.names + self.optional
-        named = all(map(str.isidentifier, every)) and len(set(every)) == len(every)
-        braces = "".join(char for char in template if char in "{}")
-        paired = braces == "{}" * (len(names) + bool(query))
-        if not (named and paired and all(self.literals[1:-1]) and len(self.wide) < 2):
-            raise ValueError(f"{template}: use {{a}}, one {{+a}} or {{?a,b}}, with text between")
-
-    def match(self, uri: str) -> dict[str, str] | None:
-        """The decoded value of each variable, or None."""
-        path, _, query = uri.partition("?") if self.optional else (uri, "", "")
-        first, last = self.literals[0], self.literals[-1]
-        if not (path.startswith(first) and path.endswith(last) and (self.names or path == first)):
-            return None
-        # Cut values off both ends, up to the wide one or the first, which takes what is left.
-        rest = path[len(first) : len(path) - len(last)]
-        middle = self.names.index(self.wide[0]) if self.wide else 0
-        values = {}
-        for index in range(middle):
-            values[self.names[index]], _, rest = rest.partition(self.literals[index + 1])
-        for index in range(len(self.names) - 1, middle, -1):
-            rest, _, values[self.names[index]] = rest.rpartition(self.literals[index])
-        if self.names:
-            values[self.names[middle]] = rest
-        if any(not value or "/" in value and key not in self.wide for key, value in values.items()):
-            return None
-        pairs = (pair.partition("=") for pair in query.split("&"))
-        values.update((name, value) for name, _, value in pairs if name in self.optional)
-        if "%" not in uri:
-            return values
-        import urllib.parse
-
-        return {name: urllib.parse.unquote(value) for name, value in values.items()}
+def not_found(request: Request) -> MCPError:
+    if request.method == "resources/read":
+        return MCPError(LEGACY_NOT_FOUND, "Resource not found", {"uri": request.params["uri"]})
+    kind = "tool" if request.method == "tools/call" else "prompt"
+    return MCPError(INVALID_PARAMS, f"Unknown {kind}: {request.params['name'][:200]}")

@@ -2,27 +2,36 @@
 
 from __future__ import annotations
 
-import _queue
-import copy
+import functools
 import os
+import queue
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Callable, Literal, overload
 
-from ..wire.codec import MAX_MESSAGE_SIZE
-from ..wire.lines import Oversized
-from .call import Channel
-from .catalog import CacheHint, LiveCatalog
+from ..mini.handler import Handler
+from ..mini.server import Function, MiniServer, Visible, code_flags
+from ..wire.codec import MAX_MESSAGE_SIZE, JsonObject
+from .asking.dialogue import Dialogues
+from .call import Channel, LiveSession
+from .catalog import CacheHint
+from .context import Context
 from .engine import Engine
-from .registry import Registry
-from .runtime import Runtime, running_loop
+from .guard import Guard
+from .runner import Runner
+from .running.lifespan import Lifespan
+from .running.scheduler import Limits
+from .service import Service
+from .tokens import AuthSettings
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-    from typing import Any, Callable
+    from asyncio import AbstractEventLoop
 
     from .connection import Connection
-    from .context import Context
-    from .service import Service
+    from .http.asgi import ASGIApp
+    from .http.httpd import HTTPService
+    from .http.wsgi import WSGIApp
 
+_IS_ASYNC = 0x80 | 0x200  # inspect.CO_COROUTINE and CO_ASYNC_GENERATOR, without loading inspect
 # The official SDK takes these. Here they have nothing to change, so they are let through.
 _INERT_SETTINGS = (
     *("debug", "log_level", "dependencies", "json_response", "json_cancel_on_disconnect"),
@@ -35,8 +44,13 @@ _HTTP_SETTINGS = (
 )
 
 
-class MCPServer(Registry):
+class MCPServer(MiniServer):
     """An MCP server. docs/server.md describes each setting, and docs/http.md those of HTTP."""
+
+    _core_type = Engine
+    _core: Engine
+    _session: LiveSession
+    _host_pumps = True  # After start(), the program pumps a serial server's handlers.
 
     def __init__(
         self,
@@ -45,7 +59,7 @@ class MCPServer(Registry):
         description: str | None = None,
         instructions: str | None = None,
         website_url: str | None = None,
-        icons: Sequence[dict[str, Any]] | None = None,
+        icons: Sequence[JsonObject] | None = None,
         version: str = "",
         *,
         lifespan: Callable[[MCPServer], Any] | None = None,
@@ -61,47 +75,74 @@ class MCPServer(Registry):
         input_timeout: float = 600,
         state_key: bytes | str | None = None,
         token_verifier: Any = None,
-        auth: Any = None,
+        auth: AuthSettings | None = None,
         middleware: Sequence[Callable[[Context], Any]] | None = None,
         **http: Any,
     ) -> None:
-        self.name = name or "minimcp"
-        self.version = str(version or "0")
-        self.instructions = instructions
-        self.expose_errors = expose_errors
-        self.ignore_unknown_arguments = ignore_unknown_arguments
-        self.max_message_size = max_message_size
-        self.max_waiting = max_waiting
-        self.input_timeout = input_timeout
+        super().__init__(
+            name,
+            title,
+            description,
+            instructions,
+            website_url,
+            icons,
+            version,
+            expose_errors=expose_errors,
+            ignore_unknown_arguments=ignore_unknown_arguments,
+            page_size=page_size,
+            max_message_size=max_message_size,
+        )
         key = os.urandom(32) if state_key is None else state_key
-        self.state_key = key.encode() if isinstance(key, str) else key
-        if len(self.state_key) < 32:
+        if isinstance(key, str):
+            key = key.encode()
+        if len(key) < 32:
             raise ValueError("state_key must have at least 32 bytes")
-        if min(page_size, max_threads, max_message_size) < 1:
-            raise ValueError("page_size, max_threads and max_message_size must be at least 1")
+        if max_threads < 1:
+            raise ValueError("max_threads must be at least 1")
         if (token_verifier is None) != (auth is None):
             raise ValueError("token_verifier and auth=AuthSettings(...) are given together")
-        self.token_verifier = token_verifier
-        self.auth = auth
-        self._http = _http_settings(http)
-        entering = (lambda: lifespan(self)) if lifespan else None
-        self._runtime = Runtime(entering, serial, max_threads, max_queued)
-        self._engine = Engine(self, LiveCatalog(page_size, cache_hints or {}), self._runtime)
-        extra = {"title": title, "description": description, "websiteUrl": website_url}
-        self._engine.info.update(item for item in {**extra, "icons": icons}.items() if item[1])
-        self._solo = Channel(lambda message: None)
-        self._solo.blocking, self._solo.solo, self._solo.streams = True, True, False
+        self._http = {"token_verifier": token_verifier, "auth": auth, **_http_settings(http)}
+        self._session = LiveSession()
+        engine = self._core
+        self._new_context = functools.partial(Context, self, engine)
+        limits = Limits(serial, max_threads, max_queued, max_message_size)
+        engine.lifespan = Lifespan(lifespan and functools.partial(lifespan, self), limits)
+        engine.guard = Guard(self._new_context)
+        engine.dialogues = Dialogues(max_waiting, input_timeout, key)
+        engine.cache_hints = cache_hints or {}
         for hook in middleware or ():
             self.middleware(hook)
+
+    def middleware(self, hook: Function) -> Function:
+        """Decorate `hook(ctx)` to run it round each request. It may raise MCPError to refuse the
+        request, and may `error = yield` once to go on when the request has ended."""
+        if code_flags(hook) & _IS_ASYNC:
+            raise TypeError("middleware is a plain function or generator, for async handlers too")
+        self._core.guard.middleware.append(hook)
+        self._core.guard.needed = True
+        return hook
+
+    def _runner(self, handler: Handler, visible: Visible | None, scopes: Sequence[str]) -> Runner:
+        if visible:
+            self._core.guard.needed = True
+        return Runner(handler, visible, scopes, self._new_context, self._core.dialogues)
+
+    def notify_resource_updated(self, uri: str) -> None:
+        """Tell the clients that subscribe to this resource. Any thread may call it."""
+        self._core.subscriptions.publish("resources", uri)
 
     def run(self, transport: str = "stdio", **settings: Any) -> None:
         """Serve over "stdio", "streamable-http" (or "http") or "sse" until told to stop."""
         self._service(transport, settings).run()
 
-    def start(self, transport: str = "stdio", **settings: Any) -> Any:
+    @overload
+    def start(self, transport: Literal["stdio"] = "stdio", **settings: Any) -> Service: ...
+    @overload
+    def start(self, transport: str, **settings: Any) -> HTTPService: ...
+    def start(self, transport: str = "stdio", **settings: Any) -> Service:
         """As `run`, in the background. The result has `stop()` and, for HTTP, `url` and `port`."""
         service = self._service(transport, settings)
-        service.begin()
+        service.begin(self._host_pumps)
         return service
 
     def _service(self, transport: str, settings: dict[str, Any]) -> Service:
@@ -110,55 +151,56 @@ class MCPServer(Registry):
 
             if unknown := ", ".join(settings.keys() - {"shutdown_timeout"}):
                 raise TypeError(f'stdio has no {unknown}: did you mean run("streamable-http")?')
-            return StdioService(self._engine, **settings)
+            return StdioService(self._core, **settings)
         if transport not in ("streamable-http", "http", "sse"):
             raise ValueError(f'the transport is "stdio", "streamable-http" or "sse": {transport!r}')
-        from .httpd import HTTPService
+        from .http.httpd import HTTPService
 
-        paths = {"sse_path": "/sse"} if transport == "sse" else {}
-        return HTTPService(self._engine, **{**paths, **self._http, **_http_settings(settings)})
+        paths: dict[str, Any] = {"sse_path": "/sse"} if transport == "sse" else {}
+        return HTTPService(self._core, **(paths | self._http | _http_settings(settings)))
 
     def pump(self, timeout: float | None = 0) -> int:
         """With serial=True and `start`: run handlers that are due, and return how many."""
-        return self._runtime.pump(timeout)
+        return self._core.lifespan.scheduler.pump.pump(timeout)
 
-    def asgi_app(self, **settings: Any) -> Any:
-        from .asgi import ASGIApp
+    def asgi_app(self, **settings: Any) -> ASGIApp:
+        from .http.asgi import ASGIApp
 
-        return ASGIApp(self._engine, {**self._http, **_http_settings(settings)})
+        return ASGIApp(self._core, self._http | _http_settings(settings))
 
     streamable_http_app = asgi_app
 
-    def wsgi_app(self, **settings: Any) -> Any:
-        from .wsgi import WSGIApp
+    def wsgi_app(self, **settings: Any) -> WSGIApp:
+        from .http.wsgi import WSGIApp
 
-        return WSGIApp(self._engine, {**self._http, **_http_settings(settings)})
+        return WSGIApp(self._core, self._http | _http_settings(settings))
 
-    def handle(self, message: bytes | str) -> bytes | None:
-        """The reply to one message, or None if it has none. `def` handlers run on this thread."""
-        data = message.encode("utf-8", "replace") if isinstance(message, str) else message
-        if len(data) > self.max_message_size:
-            return self._engine.refuse_oversized(Oversized(data))
-        runtime = self._runtime
-        if not runtime.held:
-            runtime.open(hold=True, here=True)
-        if runtime.tasks.active and running_loop() is runtime.handler_loop().loop:
+    def _reply_to(self, message: bytes) -> bytes | None:
+        engine = self._core
+        lifespan = engine.lifespan
+        if not lifespan.held:
+            lifespan.enter(thread="calls", hold=True)
+        if lifespan.scheduler.on_own_loop():
             raise RuntimeError("handle() would block the loop that async handlers run on")
-        replies: Any = _queue.SimpleQueue()
-        channel = copy.copy(self._solo)
-        channel.variables = runtime.variables()
-        self._engine.receive(data, channel, lambda reply, error: replies.put(reply))
-        return replies.get()  # type: ignore[no-any-return]
+        channel = Channel(lifespan.scheduler, self._session, lifespan.variables())
+        channel.mode = "caller"
+        channel.solo = True
+        replies: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        accept = functools.partial(engine.accept, channel)
+        engine.receive(message, self._session, lambda reply, error: replies.put(reply), accept)
+        return replies.get()
 
-    def connect(self, send: Callable[[bytes], object], loop: Any = None) -> Connection:
+    def connect(
+        self, send: Callable[[bytes], object], loop: AbstractEventLoop | None = None
+    ) -> Connection:
         """Serve one client over any two-way channel. Any thread may call `send(message)`."""
         from .connection import Connection
 
-        return Connection(self._engine, send, loop)
+        return Connection(self._core, send, loop)
 
     def close(self) -> None:
         """Leave the lifespan that `handle` or a web server entered, as exit handlers would."""
-        self._runtime.let_go()
+        self._core.lifespan.let_go()
 
 
 class FastMCP(MCPServer):
@@ -167,7 +209,7 @@ class FastMCP(MCPServer):
     def __init__(self, name: str | None = None, instructions: str | None = None, **settings: Any):
         # There, `def` tools ran one at a time, and code written for it counts on that.
         super().__init__(name, instructions=instructions, **{"serial": True, **settings})
-        self._runtime.pumped = "serial" in settings
+        self._host_pumps = "serial" in settings
 
 
 def _http_settings(given: dict[str, Any]) -> dict[str, Any]:

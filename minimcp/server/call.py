@@ -2,134 +2,158 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
+import threading
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Callable
+
 from ..base.codes import REQUEST_CANCELLED
-from ..core.jsonrpc import MCPError, Request
+from ..core.dispatch import Core
+from ..core.jsonrpc import MCPError
 from ..core.lifecycle import META_CAPABILITIES, Session
-from ..wire.codec import encode
-from .variables import own_variables
+from ..core.request import Finish, Request
+from ..wire.codec import JsonObject, encode
+from .running.scheduler import Scheduler
+from .running.work import TransportMode, Work
+from .tokens import AccessToken
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable
+    from asyncio import AbstractEventLoop
 
-    from ..core.lifecycle import Revision
-    from .engine import Engine
-    from .threads import Lane, Reader
+    from .asking.dialogue import Dialogue
 
 
-def notification(method: str, params: dict[str, Any]) -> bytes:
+def notification(method: str, params: JsonObject) -> bytes:
     return encode({"jsonrpc": "2.0", "method": method, "params": params})
 
 
+def ignore(*anything: object) -> None:
+    pass
+
+
 class LiveSession(Session):
-    """What the server keeps for one legacy client."""
+    """What the server keeps for one client. Of a modern one, that is its open calls alone."""
 
     log_level = "debug"
     ready = False  # It has sent notifications/initialized.
     # Why nothing can be kept for this client, if that is so. Raised by what needs to.
     unavailable: MCPError | None = None
 
+    def __init__(self) -> None:
+        self.calls: set[Call] = set()  # those whose reply is not yet written
+
 
 class Channel:
     """The way back to a client, and what its transport knows of it."""
 
-    reader: Reader | None = None
-    loop: Any = None  # the host's event loop, under ASGI
-    variables: Any  # the context variables that each of its requests starts from
-    blocking = False  # The thread that brought the request waits for its reply, and can run it.
+    mode: TransportMode = "host"
+    loop: AbstractEventLoop | None = None
     ordered = True  # Its messages come one after another.
-    solo = False  # No other request can come meanwhile, as with handle().
-    streams = True  # It carries more than replies.
-    headers: dict[str, str] = {}
-    access_token: Any = None
-    caller: Any = None  # who has authenticated, as a JSON value
+    solo = False  # It carries one request and its reply, and nothing else meanwhile.
+    headers: Mapping[str, str] = {}
+    access_token: AccessToken | None = None
+    caller: Sequence[str | None] | None = None  # who has authenticated
 
-    def __init__(self, send: Callable[[bytes], object]) -> None:
-        self.session = LiveSession()
-        self.running: set[Call] = set()  # the requests that have no reply yet
-        self._send = send
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        session: LiveSession,
+        variables: contextvars.Context,
+        write: Callable[[bytes], object] = ignore,
+    ) -> None:
+        self.scheduler = scheduler
+        self.session = session
+        self.variables = variables  # what each of its requests starts from
+        self._write = write
 
     @property
-    def revision(self) -> Revision | None:
-        return self.session.revision
+    def streams(self) -> bool:
+        """Whether it carries more than replies."""
+        return not self.solo
 
     def send(self, message: bytes) -> None:
         """Send a message that is not a reply."""
-        self._send(message)
+        self._write(message)
 
-    def admit(self, message: dict[str, Any]) -> None:
-        """Where a transport may refuse a message, by raising MCPError."""
+    def authorize(
+        self, call: Call, scopes: Sequence[str], mirrored: dict[str, tuple[str, ...]]
+    ) -> None:
+        """Where HTTP may refuse a call, once the tool is known."""
 
-    def authorize(self, call: Call, handler: Any) -> None:
-        """The same, once the handler is known, if it has scopes or mirrored parameters."""
 
-
-class Call(Request):
+class Call(Request, Work):
     """A request that can be cancelled, and answered from any thread."""
 
-    core: Engine
     session: LiveSession
-    arguments: dict[str, Any]
-    lane: Lane | None = None
-    task: Any = None
-    input_responses: dict[str, Any] | None = None
+    arguments: JsonObject
+    dialogue: Dialogue | None = None  # once its handler has asked the client something
+    input_responses: JsonObject | None = None
     request_state: Any = None
     rounds = 0
     error: BaseException | None = None
-    on_cancel: tuple[Callable[[], object], ...] = ()
+    open = True
 
-    def __init__(self, core: Engine, message: Any, data: bytes, channel: Channel, finish: Any):
-        Request.__init__(self, core, message, channel.session, finish)
+    def __init__(
+        self, core: Core, channel: Channel, message: JsonObject, data: bytes, finish: Finish
+    ) -> None:
+        super().__init__(message, channel.session, self.end, core.stamp)
+        self.core = core
         self.channel = channel
-        self.data = data  # the message as it came
-        # The context variables in which its handler runs.
-        self.variables = own_variables(channel.variables)
-        self.dialogue: Any = None  # set once its handler asks the client something
-        self.cancelled = False
-        self.on_end: tuple[Callable[[], object], ...] = ()
+        self.data = data
+        self.mode = channel.mode
+        self.loop = channel.loop
+        self.variables = channel.variables
+        self._deliver = finish
+        self._once = threading.Lock()
+        self._end_hooks: list[Callable[[], object]] = []
+        self.session.calls.add(self)
 
     @property
-    def open(self) -> bool:
-        return self in self.channel.running
-
-    @property
-    def capabilities(self) -> dict[str, Any]:
+    def capabilities(self) -> JsonObject:
         return self.meta[META_CAPABILITIES] if self.revision.modern else self.session.capabilities
 
-    def answer(self, outcome: Any) -> None:
-        """Reply with a result or an exception."""
-        try:
-            self.fail(outcome) if isinstance(outcome, BaseException) else self.reply(outcome)
-        except Exception as error:  # It has no JSON form.
-            self.fail(error)
+    def keep_private(self) -> None:
+        """What depends on the caller must not be shared (server/utilities/caching)."""
+        self.caching = self.caching | {"cacheScope": "private"}
 
     def fail(self, error: BaseException) -> None:
-        try:
-            super().fail(error)
-        except Exception as worse:  # Its data has no JSON form.
-            super().fail(TypeError(f"{type(error).__name__} cannot be sent: {worse}"))
+        self.core.fail(self, error)
 
     def end(self, reply: bytes | None, error: BaseException | None) -> None:
-        """Only the first call counts, so a cancellation may race with the reply."""
-        if error is not None:
-            self.error = error
-        try:
-            self.channel.running.remove(self)
-        except KeyError:
+        """Only the first ending counts, so a cancellation may race with the reply."""
+        if not self._once.acquire(blocking=False):
             return
-        for hook in self.on_end:
-            hook()
-        self.finish(reply, error)
+        self.finish = ignore  # It referred to this call, which need not wait for the collector.
+        self.error = error
+        self.open = False
+        try:
+            if self._end_hooks:
+                self._run_end_hooks()
+            self._deliver(reply, error)
+        finally:
+            self.session.calls.remove(self)
+
+    def when_ended(self, hook: Callable[[], object]) -> None:
+        """Hooks run once, the latest first, just before the reply is written."""
+        self._end_hooks.append(hook)
+        if not self.open:
+            self._run_end_hooks()
+
+    def _run_end_hooks(self) -> None:
+        with contextlib.suppress(IndexError):  # Two threads may be doing this.
+            while True:
+                self._end_hooks.pop()()
 
     def cancel(self, error: MCPError | None = None) -> None:
         """End it early: with an error, or with no reply (basic/patterns/cancellation)."""
-        if self.open:
-            self.cancelled = True
-            self.fail(error) if error else self.end(None, MCPError(REQUEST_CANCELLED, "Cancelled"))
-            self.abandon()
-
-    def abandon(self) -> None:
-        """Tell the handler that nobody waits for it."""
+        if not self.open:
+            return
         self.cancelled = True
-        for hook in self.on_cancel:
-            hook()
+        if error:
+            self.fail(error)
+        else:
+            self.end(None, MCPError(REQUEST_CANCELLED, "Cancelled"))
+        self.channel.scheduler.cancel(self)
+        if self.dialogue:
+            self.dialogue.abandon()

@@ -1,15 +1,15 @@
-"""A catalog that changes while it is served, and may differ from caller to caller."""
+"""The lists of a server that changes while it is served, and may differ from caller to caller."""
 
 from __future__ import annotations
 
-from ..core.jsonrpc import member
-from ..core.primitives import ENTRY_KINDS, NO_CACHING, Catalog
-from ..wire.codec import dumps
-from ..wire.records import Record
+from typing import cast
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from ..core.jsonrpc import member
+from ..core.primitives import LISTED_KINDS, Catalog, Entry
+from ..wire.codec import BULKY, Encoded, JsonObject, encode
+from ..wire.records import Record
+from .call import Call
+from .runner import Runner
 
 
 class CacheHint(Record):
@@ -24,40 +24,39 @@ class CacheHint(Record):
         super().__init__(ttl_ms=ttl_ms, cache_scope=scope)
 
 
-class LiveCatalog(Catalog):
-    def __init__(self, page_size: int, cache_hints: dict[str, CacheHint]) -> None:
-        super().__init__()
-        self.page_size = page_size
-        self.cache_hints = cache_hints
-        self._pages: dict[Any, str] = {}
+def runner_of(entry: Entry) -> Runner:
+    return cast(Runner, entry.handler)
 
-    def add(self, kind: str, definition: dict[str, Any], handler: Any) -> None:
-        dumps(definition)  # What cannot be sent fails now, and not in every list.
-        super().add(kind, definition, handler)
-        self._pages = {}
 
-    def remove(self, kind: str, key: str) -> None:
-        if self.entries[kind].pop(key, None) is None:
-            raise ValueError(f"{key!r} is not among the {kind}")
-        if kind == "resourceTemplates":
-            del self.templates[key]
-        self._pages = {}
+class Pages:
+    """A page that is the same for all callers is encoded once for each revision."""
 
-    def hints(self, request: Any, personal: bool = False) -> dict[str, Any]:
-        """What depends on the caller is never public (server/utilities/caching)."""
-        hints = self.cache_hints.get(request.method, NO_CACHING)
-        return request.revision.trim({**hints, "cacheScope": "private"} if personal else hints)  # type: ignore[no-any-return]
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._encoded: dict[object, JsonObject] = {}
 
-    def list_page(self, request: Any, entries: list[Any] | None = None) -> Any:
-        """A page that is the same for all callers is encoded once for each revision."""
+    def forget(self) -> None:
+        self._encoded = {}
+
+    def list_page(self, call: Call) -> JsonObject:
         # Taken first, so that a page built during a change goes into the dict that it discards.
-        pages = self._pages
-        key = request.method, request.revision, member(request.params, "cursor", str, "0")
-        if key in pages:
-            return pages[key]
-        entries = list(self.entries[ENTRY_KINDS[request.method]].values())
-        personal = any(handler.visible for _, handler in entries)
-        shown = [entry for entry in entries if entry[1].shown_to(request)]
-        page = {**super().list_page(request, shown), **self.hints(request, personal)}
-        text = dumps(page)[1:-1]
-        return text if personal else pages.setdefault(key, text)
+        encoded = self._encoded
+        key = call.method, call.revision, member(call.params, "cursor", str, "0")
+        if key in encoded:
+            return encoded[key]
+        kind = LISTED_KINDS[call.method]
+        entries = self._catalog.entries[kind].copy()
+        view = Catalog()
+        view.page_size = self._catalog.page_size
+        for name, entry in entries.items():
+            if runner_of(entry).shown_to(call):
+                view.entries[kind][name] = entry
+        page = view.list_page(call)
+        if any(runner_of(entry).visible for entry in entries.values()):
+            call.keep_private()
+        elif len(encoded) < 256:  # A client can make up cursors.
+            data = encode(page[kind])
+            if len(data) >= BULKY // 8:
+                page[kind] = Encoded(data)
+            encoded[key] = page
+        return page

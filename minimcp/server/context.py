@@ -2,31 +2,33 @@
 
 from __future__ import annotations
 
-import _queue
+import binascii
+import contextvars
+import functools
+import math
+from collections.abc import Generator
+from typing import TYPE_CHECKING, Any, Callable, Generic
 
 from ..base.codes import SERVER_TIMEOUT
-from ..core.jsonrpc import MCPError
+from ..core.jsonrpc import INTERNAL_ERROR, MCPError
 from ..core.lifecycle import LOG_LEVELS, META_CLIENT, META_LOG_LEVEL
-from ..schema.signature import Injected, Interim
-from ..wire.codec import encode, loads
-from ..wire.records import Record, ResourceContents
-from .call import Channel, notification
-from .runtime import running_loop
+from ..schema.signature import Injected
+from ..wire.codec import JsonObject, encode, loads
+from ..wire.records import ResourceContents
+from .call import Call, Channel, notification
+from .engine import Engine
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Generator
-    from typing import Any, Callable, Generic
+    from concurrent.futures import Future
 
-    from typing_extensions import TypeVar
+    import typing_extensions
 
-    from .access import AccessToken
-    from .call import Call
-    from .questions import Question
+    from .app import MCPServer
+    from .asking.questions import Question
 
     # Servers written for the official SDK say Context[State] or Context[Session, State].
-    _FirstParameter = TypeVar("_FirstParameter", default=Any)
-    _SecondParameter = TypeVar("_SecondParameter", default=Any)
+    _FirstParameter = typing_extensions.TypeVar("_FirstParameter", default=Any)
+    _SecondParameter = typing_extensions.TypeVar("_SecondParameter", default=Any)
 
     class _Subscriptable(Generic[_FirstParameter, _SecondParameter]): ...
 
@@ -37,47 +39,41 @@ else:
             return cls
 
 
-class InputRequiredResult(Record, Interim):
-    """Return this to ask without waiting. The handler runs again with `ctx.input_responses`,
-    and with `ctx.request_state`: any JSON value, which the client can read but not change."""
-
-    input_requests: dict[str, Any] | None
-    request_state: Any
-
-
 class Sent:
-    """What is returned for something already done: `async def` awaits it, `def` ignores it."""
+    """What is returned for something already done. `def` ignores it. `async def` awaits it, which
+    lets the loop run: other tools go on, and this one can be cancelled there."""
 
-    def __await__(self) -> Generator[Any, None, None]:
-        yield from ()
+    def __await__(self) -> Generator[None, None, None]:
+        yield
 
 
 class ReadContents(ResourceContents):
     @property
     def content(self) -> str | bytes:
-        import binascii
-
         return self["text"] if "text" in self else binascii.a2b_base64(self["blob"])
 
 
 class Context(Injected, _Subscriptable["_FirstParameter", "_SecondParameter"]):
     """Annotate a parameter with this to receive it. It belongs to one request alone."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, server: MCPServer, engine: Engine, call: Call) -> None:
+        self._engine = engine
         self._call = call
-        self._progress = float("-inf")
-        channel, modern = call.channel, call.revision.modern
-        self.mcp_server = self.fastmcp = call.core.server
-        self.lifespan_context: Any = call.core.runtime.state
+        self._scheduler = call.channel.scheduler
+        self._progress = -math.inf
+        self.mcp_server = self.fastmcp = server
+        self.lifespan_context: Any = engine.lifespan.state
         self.request_id = call.id
         self.method = call.method
         self.params = call.params
         self.meta = call.meta
         self.protocol_version: str = call.revision.name
-        self.client_info = call.meta.get(META_CLIENT) or {} if modern else call.session.client_info
+        self.client_info = call.session.client_info
+        if call.revision.modern:
+            self.client_info = call.meta.get(META_CLIENT) or {}
         self.client_capabilities = call.capabilities
-        self.headers = dict(channel.headers)  # lower-case names; empty off HTTP
-        self.access_token: AccessToken | None = channel.access_token
+        self.headers = dict(call.channel.headers)  # lower-case names; empty off HTTP
+        self.access_token = call.channel.access_token
         self.input_responses = call.input_responses
         self.request_state = call.request_state
 
@@ -92,14 +88,15 @@ class Context(Injected, _Subscriptable["_FirstParameter", "_SecondParameter"]):
 
     def set_timeout(self, seconds: float) -> None:
         """Cancel the request, with an error reply, unless it ends in time."""
-        call, runtime = self._call, self._call.core.runtime
+        call = self._call
+        timers = self._scheduler.timers
         error = MCPError(SERVER_TIMEOUT, f"The request took over {seconds:g} s")
-        runtime.timers.set(call, seconds, lambda: call.cancel(error))
-        call.on_end += (lambda: runtime.timers.cancel(call),)
+        timers.set(call, seconds, lambda: call.cancel(error))
+        call.when_ended(lambda: timers.cancel(call))
 
     def _open_call(self) -> Call | None:
         """The request that would get the reply now. It changes with each round of questions."""
-        call: Call | None = self._call.dialogue.current if self._call.dialogue else self._call
+        call = self._call.dialogue.current if self._call.dialogue else self._call
         return call if call and call.open else None
 
     def report_progress(
@@ -108,26 +105,33 @@ class Context(Injected, _Subscriptable["_FirstParameter", "_SecondParameter"]):
         """Sent if the client asked for it and the value has grown (basic/patterns/progress)."""
         call = self._open_call()
         token = call and call.meta.get("progressToken")
-        if call and type(token) in (int, str) and self._progress < progress < float("inf"):
+        if call and type(token) in (int, str) and self._progress < progress < math.inf:
             self._progress = progress
-            total = total if total and total - total == 0 else None  # JSON has no infinity.
-            fields = {"progressToken": token, "progress": progress, "total": total}
-            params = call.revision.trim({**fields, "message": message and str(message)}, "progress")
+            fields = {
+                "progressToken": token,
+                "progress": progress,
+                "total": total if total and math.isfinite(total) else None,
+                "message": message and str(message),
+            }
+            params = call.revision.trim(fields, "progress")
             call.channel.send(notification("notifications/progress", params))
         return Sent()
 
-    def log(self, level: str, data: Any = None, *, logger_name: Any = None, **named: Any) -> Sent:
+    def log(
+        self, level: str, data: Any = None, *, logger_name: str | None = None, **named: Any
+    ) -> Sent:
         """Sent at the level that the client chose. A modern one must ask (utilities/logging)."""
         if level not in LOG_LEVELS:
             raise ValueError(f"the log level must be one of {LOG_LEVELS}")
-        if call := self._open_call():
-            least = (
-                call.meta.get(META_LOG_LEVEL) if call.revision.modern else call.session.log_level
-            )
-            if least and LOG_LEVELS.index(level) >= LOG_LEVELS.index(least):
-                params = {"level": level, "data": named.get("message", data)}
-                params.update({"logger": logger_name} if logger_name else {})
-                call.channel.send(notification("notifications/message", params))
+        call = self._open_call()
+        if call is None:
+            return Sent()
+        least = call.meta.get(META_LOG_LEVEL) if call.revision.modern else call.session.log_level
+        if least and LOG_LEVELS.index(level) >= LOG_LEVELS.index(least):
+            params = {"level": level, "data": named.get("message", data)}
+            if logger_name:
+                params["logger"] = logger_name
+            call.channel.send(notification("notifications/message", params))
         return Sent()
 
     def debug(self, data: Any = None, **options: Any) -> Sent:
@@ -155,62 +159,88 @@ class Context(Injected, _Subscriptable["_FirstParameter", "_SecondParameter"]):
         return self._publish("prompts")
 
     def _publish(self, kind: str, uri: str | None = None) -> Sent:
-        self._call.core.subscriptions.publish(kind, uri)
+        self._engine.subscriptions.publish(kind, uri)
         return Sent()
 
     def elicit(self, message: str, schema: Any) -> Any:
         """Have the user fill in a form: a dataclass, TypedDict, pydantic model or JSON Schema.
         The result has `.action`, and `.data` if that is "accept"."""
-        from .questions import Elicit
+        from .asking.questions import Elicit
 
         return self.ask(Elicit(message, schema))
 
     def elicit_url(self, message: str, url: str, elicitation_id: str | None = None) -> Any:
         """Have the user open a page. The result has `.action`."""
-        from .questions import ElicitUrl
+        from .asking.questions import ElicitUrl
 
         return self.ask(ElicitUrl(message, url, elicitation_id))
 
     def sample(self, messages: Any, max_tokens: int = 1024, **options: Any) -> Any:
         """Ask the client's model. The result has `.text`, `.content` and `.model`."""
-        from .questions import Sample
+        from .asking.questions import Sample
 
         return self.ask(Sample(messages, max_tokens, **options))
 
     def list_roots(self) -> Any:
         """The folders that the client offers. The result has `.roots`, each with `.uri`."""
-        from .questions import ListRoots
+        from .asking.questions import ListRoots
 
         return self.ask(ListRoots())
 
     def ask(self, question: Question) -> Any:
-        from .dialogue import ask_and_wait
+        from .asking.fitting import fit_question
 
-        return _outcome_of(lambda deliver: ask_and_wait(self._call, question, deliver))
+        call = self._call
+        job = call.job
+        if not job or job.step.lane == "guards":
+            raise MCPError(INTERNAL_ERROR, "Only a handler that is running can wait for an answer")
+        if call.channel.solo or job.lane is self._scheduler.serial_lane:
+            raise MCPError(
+                INTERNAL_ERROR,
+                "A handler cannot wait for an answer under serial=True or handle(), since nothing"
+                " else could run: return InputRequiredResult instead",
+            )
+        message = fit_question(call, question)
+        dialogue = self._engine.dialogues.of(call)
+        future = _new_future()
+        # Waiting calls have a cap of their own, and starve no others.
+        future.add_done_callback(self._scheduler.pause(job))
+        dialogue.ask(message, functools.partial(_settle, future, question.read))
+        return self._wait_for(future)
 
     def read_resource(self, uri: Any) -> Any:
         """Read one of this server's resources as this caller: a list, each with `.content`."""
-        call = self._call
-        channel = Channel(lambda message: None)
-        channel.streams, channel.solo = False, True
-        channel.blocking = running_loop() is None
-        for name in ("session", "loop", "headers", "access_token", "caller", "variables"):
-            setattr(channel, name, getattr(call.channel, name))
-        params = {"uri": str(uri), "_meta": call.meta}
-        request = encode({"jsonrpc": "2.0", "id": 0, "method": "resources/read", "params": params})
+        outer = self._call.channel
+        channel = Channel(self._scheduler, outer.session, outer.variables)
+        channel.solo = True
+        channel.loop = self._scheduler.running_loop()
+        channel.mode = "host" if channel.loop else "caller"
+        channel.headers = outer.headers
+        channel.access_token = outer.access_token
+        channel.caller = outer.caller
+        params = {"uri": str(uri), "_meta": self._call.meta}
+        # An id that no client would use, and so cancel.
+        request = {"jsonrpc": "2.0", "id": f"read {id(channel)}", "method": "resources/read"}
+        future = _new_future()
 
-        def start(deliver: Callable[[Any], object]) -> None:
-            def finish(reply: bytes, error: Exception | None) -> None:
-                if lane:
-                    lane.occupy()
-                deliver(error or [ReadContents(c) for c in loads(reply)["result"]["contents"]])
+        def finish(reply: bytes | None, error: BaseException | None) -> None:
+            _settle(future, _read_contents, error or reply)
 
-            # The read may need the very place that its caller holds.
-            if lane := None if channel.blocking else call.lane:
-                lane.release()
-            call.core.receive(request, channel, finish)
+        accept = functools.partial(self._engine.accept, channel)
+        # The handler may be calling from a thread of its own, which does not know its job.
+        variables = contextvars.copy_context()
+        variables.run(self._scheduler.current.set, self._call.job)
+        message = encode({**request, "params": params})
+        variables.run(self._engine.receive, message, outer.session, finish, accept)
+        return self._wait_for(future)
 
-        return _outcome_of(start)
+    def _wait_for(self, future: Future[Any]) -> Any:
+        """On an event loop, something to await. Elsewhere, the value itself."""
+        if self._scheduler.running_loop() is None:
+            return future.result()
+        import asyncio
+
+        return asyncio.wrap_future(future)
 
     # The same things under the names that servers written for the official SDK use.
     @property
@@ -229,30 +259,25 @@ class Context(Injected, _Subscriptable["_FirstParameter", "_SecondParameter"]):
 ServerSession = Context
 
 
-def require_plain(returned: Any, hook: str) -> Any:
-    """What a guard returned. An async one has not run yet, and must not count as consent."""
-    if hasattr(returned, "__await__") or hasattr(returned, "__aiter__"):
-        getattr(returned, "close", int)()
-        raise TypeError(f"{hook} takes a plain function, not an async one")
-    return returned
+def _new_future() -> Future[Any]:
+    from concurrent.futures import Future
 
-
-def _outcome_of(start: Callable[[Callable[[Any], object]], object]) -> Any:
-    """Start something that delivers a value or an exception from any thread. On an event loop,
-    return a future for that, and elsewhere wait for it."""
-    loop = running_loop()
-    if loop is None:
-        inbox: Any = _queue.SimpleQueue()
-        start(inbox.put)
-        if isinstance(outcome := inbox.get(), BaseException):
-            raise outcome
-        return outcome
-    future = loop.create_future()
-
-    def settle(outcome: Any) -> None:
-        if not future.done():
-            failed = isinstance(outcome, BaseException)
-            future.set_exception(outcome) if failed else future.set_result(outcome)
-
-    start(lambda outcome: loop.is_closed() or loop.call_soon_threadsafe(settle, outcome))
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()  # A task that stops waiting for it does not end it.
     return future
+
+
+def _settle(future: Future[Any], read: Callable[[Any], Any], outcome: Any) -> None:
+    try:
+        if isinstance(outcome, BaseException):
+            raise outcome
+        future.set_result(read(outcome))
+    except BaseException as error:
+        future.set_exception(error)
+
+
+def _read_contents(reply: bytes) -> list[ReadContents]:
+    result: JsonObject = loads(reply)["result"]
+    if "contents" not in result:
+        raise MCPError(INTERNAL_ERROR, "A resource that a handler reads cannot ask questions")
+    return [ReadContents(item) for item in result["contents"]]

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import _thread
+import threading
+from collections.abc import Sequence
+from typing import Callable
 
 from ..base.codes import SERVER_BUSY
 from ..core.jsonrpc import INVALID_PARAMS, MCPError, member
 from ..core.lifecycle import META_SUBSCRIPTION
-from .call import notification
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, Callable
-
-    from .call import Call, LiveSession
+from ..core.primitives import LATER, Catalog
+from ..wire.codec import JsonObject
+from .call import Call, LiveSession, notification
+from .catalog import runner_of
 
 MAX_LISTENERS = 4096
 MAX_SUBSCRIBED_URIS = 1000  # for one listener
@@ -25,7 +24,7 @@ _LIST_KINDS = ("tools", "prompts", "resources")
 class Listener:
     """A modern `subscriptions/listen` request, or a legacy session."""
 
-    def __init__(self, kinds: Any = _LIST_KINDS, params: dict[str, Any] | None = None) -> None:
+    def __init__(self, kinds: Sequence[str] = _LIST_KINDS, params: JsonObject | None = None):
         self.kinds = kinds
         self.params = params or {}  # added to each notice
         self.uris: set[str] = set()
@@ -34,12 +33,12 @@ class Listener:
 
 
 class Subscriptions:
-    def __init__(self, catalog: Any) -> None:
+    def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._listeners: dict[Call | LiveSession, Listener] = {}
         self._size = 0
         self._streams = 0
-        self._lock = _thread.RLock()
+        self._lock = threading.RLock()
 
     def attach(self, session: LiveSession, send: Callable[[bytes], object] | None) -> None:
         """Set or clear the way to reach a legacy client outside of any request."""
@@ -58,10 +57,10 @@ class Subscriptions:
         self._size += size
 
     def _may_see(self, call: Call, uri: str) -> bool:
-        handler, _ = self._catalog.find_resource(uri)
-        return handler is None or handler.shown_to(call)
+        entry, _ = self._catalog.find_resource(uri)
+        return entry is None or runner_of(entry).shown_to(call)
 
-    def listen(self, call: Call) -> None:
+    def listen(self, call: Call) -> JsonObject:
         wanted = member(call.params, "notifications", dict)
         uris = member(wanted, "resourceSubscriptions", list, [])
         if not all(type(uri) is str for uri in uris):
@@ -69,7 +68,7 @@ class Subscriptions:
         if not call.channel.streams:
             raise MCPError(INVALID_PARAMS, "This channel carries replies only")
         kinds = [kind for kind in _LIST_KINDS if wanted.get(f"{kind}ListChanged") is True]
-        agreed: dict[str, Any] = {f"{kind}ListChanged": True for kind in kinds}
+        agreed: JsonObject = {f"{kind}ListChanged": True for kind in kinds}
         if uris:
             agreed["resourceSubscriptions"] = uris
         listener = Listener(kinds, {"_meta": {META_SUBSCRIPTION: call.id}})
@@ -82,13 +81,12 @@ class Subscriptions:
             self._charge(listener, len(call.data), len(uris))
             self._streams += 1
             self._listeners[call] = listener
-            call.on_end += (lambda: self.forget(call),)
-            if not call.open:
-                return self.forget(call)
-            call.channel.send(
-                notification("notifications/subscriptions/acknowledged", acknowledged)
-            )
-            listener.send = call.channel.send
+            call.when_ended(lambda: self.forget(call))
+            if call.open:
+                notice = notification("notifications/subscriptions/acknowledged", acknowledged)
+                call.channel.send(notice)
+                listener.send = call.channel.send
+        return LATER
 
     def end(self, call: Call) -> None:
         """Close a stream from our side ("Graceful Closure", and basic/patterns/cancellation)."""
@@ -97,7 +95,7 @@ class Subscriptions:
                 call.reply({"_meta": {META_SUBSCRIPTION: call.id}})
                 call.channel.send(notification("notifications/cancelled", {"requestId": call.id}))
 
-    def subscribe(self, call: Call) -> dict[str, Any]:
+    def subscribe(self, call: Call) -> JsonObject:
         """The legacy resources/subscribe and resources/unsubscribe."""
         uri = member(call.params, "uri", str)
         if call.session.unavailable:
@@ -105,19 +103,25 @@ class Subscriptions:
         wanted = call.method == "resources/subscribe" and self._may_see(call, uri)
         with self._lock:
             listener = self._listeners.setdefault(call.session, Listener())
-            if wanted != (uri in listener.uris):
-                sign = 1 if wanted else -1
-                self._charge(listener, sign * (len(uri) + 100), len(listener.uris) + sign)
-                listener.uris.add(uri) if wanted else listener.uris.remove(uri)
+            size = len(uri) + 100
+            if wanted and uri not in listener.uris:
+                self._charge(listener, size, len(listener.uris) + 1)
+                listener.uris.add(uri)
+            elif not wanted and uri in listener.uris:
+                self._charge(listener, -size, 0)
+                listener.uris.remove(uri)
         return {}
 
     def publish(self, kind: str, uri: str | None = None) -> None:
         """Announce that one resource has changed or, with no URI, the list of a kind."""
-        method = f"notifications/{kind}/{'list_changed' if uri is None else 'updated'}"
-        params = {} if uri is None else {"uri": uri}
         with self._lock:
             listeners = list(self._listeners.items())
         for owner, listener in listeners:
-            wanted = kind in listener.kinds if uri is None else uri in listener.uris
-            if wanted and (uri or getattr(owner, "ready", True)) and (send := listener.send):
-                send(notification(method, {**listener.params, **params}))
+            send = listener.send
+            if send is None:
+                continue
+            if uri in listener.uris:
+                params = {**listener.params, "uri": uri}
+                send(notification("notifications/resources/updated", params))
+            elif uri is None and kind in listener.kinds and getattr(owner, "ready", True):
+                send(notification(f"notifications/{kind}/list_changed", listener.params))

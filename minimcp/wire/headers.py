@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import binascii
+from typing import Any
 
 from .http1 import is_token
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 # The parameter that each method sends as Mcp-Name.
 NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}

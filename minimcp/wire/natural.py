@@ -22,7 +22,11 @@ def _form_of(kind: type) -> Callable[[Any], Any]:
             return form
     if names[0].startswith(("ipaddress.", "bson.", "pandas.")):  # addresses, ids, periods
         return str
-    raise TypeError(f"a value of type {kind.__name__} has no JSON form")
+    return _no_form
+
+
+def _no_form(value: Any) -> None:
+    raise TypeError(f"a value of type {type(value).__name__} has no JSON form")
 
 
 def _dataclass_form(value: Any) -> dict[str, Any]:

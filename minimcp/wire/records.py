@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import os
+from typing import Any, ClassVar
 
 from .natural import natural
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, ClassVar
 
 
 def wire_name(field: str) -> str:
@@ -16,7 +13,7 @@ def wire_name(field: str) -> str:
     return "_meta" if field == "meta" else first + "".join(word.title() for word in rest)
 
 
-class Record(dict[str, "Any"]):
+class Record(dict[str, Any]):
     """A dict whose annotated fields are also attributes: `tool.input_schema` is
     `tool["inputSchema"]`, and None when absent.
 
@@ -205,3 +202,12 @@ class PromptReference(Record, type="ref/prompt"):
 class ResourceTemplateReference(Record, type="ref/resource"):
     type: str
     uri: str
+
+
+class CompletionArgument(Record):
+    name: str
+    value: str
+
+
+class CompletionContext(Record):
+    arguments: dict[str, str] | None

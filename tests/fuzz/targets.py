@@ -3,6 +3,7 @@
 The first byte of an input is the size of the pieces in which the rest arrives.
 """
 
+import contextvars
 import json
 import re
 
@@ -10,10 +11,10 @@ import h11
 from fuzz.served import make_server
 
 from minimcp import MCPServer
-from minimcp.core.primitives import UriTemplate
-from minimcp.server.httpconn import HTTPConnection
+from minimcp.server.http.connection import HTTPConnection
 from minimcp.wire.lines import LineSplitter, Oversized
 from minimcp.wire.sse import SSEParser
+from minimcp.wire.templates import UriTemplate
 
 BOM = b"\xef\xbb\xbf"
 
@@ -50,8 +51,9 @@ class Wire:
 
 _service = MCPServer(max_message_size=100_000)._service("http", {"port": 0})
 _service.release()
-_service.reader = _service.variables = None
-_service.engine.runtime.timers.set = lambda *arguments: None
+_service.variables = contextvars.Context()
+_service.scheduler = _service.engine.lifespan.scheduler
+_service.scheduler.timers.set = lambda *arguments: None
 
 
 def our_requests(pieces):
@@ -190,7 +192,7 @@ def jsonrpc(data):
     whole = [line for line in data[1:].split(b"\n") if not_blank(line)]
     lines = [line for line in lines if isinstance(line, Oversized) or not_blank(line)]
     assert len(lines) == len(whole)
-    _server._solo.session.revision = None  # Each input is a new client.
+    _server._session.revision = None  # Each input is a new client.
     for line, original in zip(lines, whole):
         if len(original) <= LINE_LIMIT:
             assert line == original

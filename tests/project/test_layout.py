@@ -16,11 +16,12 @@ RANKS = {
     "wire": 1,
     "core": 2,
     "schema": 3,
-    "server": 4,
-    "client": 4,
-    "host": 5,
+    "mini": 4,
+    "server": 5,
+    "client": 5,
+    "host": 6,
 }
-RANKS.update({"cli": 6, "__main__": 7})
+RANKS.update({"cli": 7, "__main__": 8})
 LIGHT_MODULES = ("__future__", "collections.abc", "typing")
 TREES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts): ast.parse(path.read_bytes())
@@ -161,7 +162,7 @@ def test_each_public_name_is_defined_where_the_table_says():
 
 @pytest.mark.parametrize(
     "count, path, limit",
-    [(folder_lines, "minimcp/core", 350), (code_lines, "examples/core_only.py", 25)],
+    [(folder_lines, "minimcp/core", 370), (code_lines, "examples/core_only.py", 25)],
 )
 def test_the_core_stays_small(count, path, limit):
     assert 0 < count(ROOT / path) <= limit

@@ -369,12 +369,12 @@ def test_a_field_left_blank_takes_its_default():
     assert got["messages"][0]["content"]["text"] == read["contents"][0]["text"] == "3 ''"
 
 
-def test_mistakes_in_handlers_are_named(capsys):
+def test_mistakes_in_handlers_are_named(caplog):
     server = MCPServer(expose_errors=True)
     with pytest.raises(TypeError, match="'streams' yields"):
         server.add_tool(lambda: (yield), "streams")
     server.add_tool(lambda: {(1, 2): 3}, "has space")
-    assert "hosts may refuse" in capsys.readouterr().err
+    assert "hosts may refuse" in caplog.text
     server.add_prompt(lambda: None, "forgot")
     with DirectClient(server) as client:
         assert "key that is a tuple" in text_of(client.call("has space"))

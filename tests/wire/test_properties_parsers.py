@@ -7,8 +7,9 @@ from fuzz import targets
 from hypothesis import given
 from hypothesis import strategies as st
 
-from minimcp.core.primitives import UriTemplate
+from minimcp.base.optional import optional_module
 from minimcp.wire import codec
+from minimcp.wire.templates import UriTemplate
 
 FINDINGS = [
     (targets.uri_template, b"a8\x89}qb}\nx0-y"),
@@ -102,7 +103,7 @@ def test_a_broken_template_is_refused(text):
         UriTemplate(text)
 
 
-codec.optional_module("orjson")  # Once it is loaded, long messages go to it.
+optional_module("orjson")  # Once it is loaded, long messages go to it.
 digits = st.integers(0, 10**22)
 numbers = st.tuples(st.sampled_from(["%d", "-%d", "0.%d", "-1.%de-308", "%dE290"]), digits)
 ESCAPES = rb"a \n \/ \u0000 \ud800 \udc00 \ud83d\ude00 \x \u12".split()
@@ -127,13 +128,13 @@ def outcome(parse, data):
 @given(st.lists(documents, min_size=5, max_size=5))
 def test_both_codecs_read_what_the_json_module_reads(some):
     for document in some:
-        padded = document + b" " * codec.ORJSON_FROM
+        padded = document + b" " * codec.BULKY
         wanted = outcome(targets.strict_json, document)
         assert (outcome(codec.loads, document), outcome(codec.loads, padded)) == (wanted, wanted)
 
 
 @given(st.text(st.characters(exclude_categories=())) | st.text(st.characters(max_codepoint=127)))
 def test_both_codecs_write_what_the_json_module_writes(text):
-    for value in (text, text + "x" * codec.ORJSON_FROM):
-        wanted = json.dumps([value], ensure_ascii=False)
-        assert codec.dumps([value]) == codec.dumps([value], bulky=True) == wanted
+    for value in (text, text + "x" * codec.BULKY):
+        wanted = json.dumps([value], ensure_ascii=False).encode("utf-8", "replace")
+        assert codec.encode([value]) == codec.encode([codec.quoted(value)]) == wanted

@@ -168,7 +168,7 @@ def test_sessions_are_capped_and_expire():
 
 def test_a_quiet_stream_gets_comments(url, monkeypatch):
     modules = [
-        m for name, m in sys.modules.items() if name in ("minimcp", "minimcp.server.exchange")
+        m for name, m in sys.modules.items() if name in ("minimcp", "minimcp.server.http.exchange")
     ]
     for module in modules:
         monkeypatch.setitem(vars(module), "KEEP_ALIVE_SECONDS", 0.01)

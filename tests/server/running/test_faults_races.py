@@ -57,8 +57,9 @@ def asks(n: int, ctx: Context, limit: float = 0) -> int:
 
 @server.resource("state://all")
 def state():
-    runtime = server._runtime
-    places = [runtime.threads.active, runtime.tasks.active, len(server._engine.dialogues)]
+    engine = server._core
+    lanes = engine.lifespan.scheduler._lanes
+    places = [len(lanes["threads"].running), len(lanes["tasks"].running), len(engine.dialogues)]
     return dict(twice=len(runs) - len(set(runs)), most=most[0], places=places)
 
 def through(ctx):

@@ -1,0 +1,1 @@
+"""MiniServer: typed functions as tools, resources and prompts, served one call at a time."""

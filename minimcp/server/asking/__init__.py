@@ -1,0 +1,1 @@
+"""Questions that a handler puts to the client."""

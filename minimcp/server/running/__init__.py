@@ -1,0 +1,1 @@
+"""Where users' code runs, and the lifespan that surrounds it."""

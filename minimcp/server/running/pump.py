@@ -1,0 +1,68 @@
+"""The one thread on which a serial server runs its `def` handlers."""
+
+from __future__ import annotations
+
+import contextlib
+import queue
+import threading
+import time
+from typing import Callable
+
+from ...base.pool import Pool
+
+
+class Pump:
+    """A thread of the host program may claim the work. If none has, one of ours stands in."""
+
+    def __init__(self, pool: Pool) -> None:
+        self.claimed_by: int | None = None
+        self.running_on: int | None = None  # the thread that is inside a handler
+        self._pool = pool
+        self._has_stand_in = False
+        # Not a SimpleQueue, whose `get` can miss a short time-out and block.
+        self._inbox: queue.Queue[Callable[[], object] | None] = queue.Queue()
+        self._starting = threading.Lock()
+        self._serial = threading.RLock()
+
+    def claim(self) -> None:
+        with self._starting:
+            if not (self.claimed_by or self._has_stand_in):
+                self.claimed_by = threading.get_ident()
+
+    def run_alone(self, function: Callable[[], object]) -> None:
+        """Run it on this thread, while no other runs a handler."""
+        with self._serial:
+            outer = self.running_on
+            self.running_on = threading.get_ident()
+            try:
+                function()
+            finally:
+                self.running_on = outer
+
+    def post(self, function: Callable[[], object]) -> None:
+        with self._starting:
+            if not (self.claimed_by or self._has_stand_in):
+                self._pool.spawn(self._stand_in)
+                self._has_stand_in = True
+        self._inbox.put(function)
+
+    def _stand_in(self) -> None:
+        while function := self._inbox.get():
+            self.run_alone(function)
+            del function  # It may hold a large message.
+
+    def pump(self, timeout: float | None) -> int:
+        """Wait for something to be posted, then run a few. Returns how many."""
+        if self._has_stand_in:
+            time.sleep(timeout or 0)
+            return 0
+        ran = 0
+        with contextlib.suppress(queue.Empty):
+            while ran < 32 and (function := self._inbox.get(timeout=0 if ran else timeout)):
+                self.run_alone(function)
+                ran += 1
+        return ran
+
+    def wake(self) -> None:
+        """Make `pump` return, or the stand-in end."""
+        self._inbox.put(None)

@@ -1,0 +1,293 @@
+"""The one place that decides where users' code runs: this thread, a worker, the loop or the pump.
+
+It counts places and bytes, and takes both back however a job ends.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import functools
+import math
+import os
+import sys
+import threading
+import time
+from typing import TYPE_CHECKING, Any, Callable, NamedTuple
+
+from ...base.pool import Pool
+from ...core.jsonrpc import INTERNAL_ERROR, MCPError
+from .pump import Pump
+from .readers import Readers
+from .timers import Timers
+from .work import JOB_OVERHEAD, Job, Lane, LaneName, SomeWork, Step, Work, busy_error
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+    from .loop import LoopThread
+
+MAX_TASKS = 1024
+MAX_DEPTH = 16  # handlers that wait for one another, each having called its own server
+SLOW_JOB = 0.00025  # seconds past which handing a job over costs little beside the job itself
+MAX_PAUSE = 2  # seconds for which a pipe waits for room while no job ends
+
+
+class Limits(NamedTuple):
+    serial: bool
+    max_threads: int
+    max_queued: int
+    max_message_size: int
+
+
+class Scheduler:
+    def __init__(self, limits: Limits) -> None:
+        self.jobs: set[Job] = set()  # all that have not ended
+        self.pool = Pool()
+        self.timers = Timers(self.pool)
+        self.pump = Pump(self.pool)
+        self._lock = threading.Lock()
+        self.readers = Readers(self.pool, self._lock)
+        self._lanes: dict[LaneName, Lane] = {
+            "threads": Lane(1 if limits.serial else limits.max_threads, limits.max_queued),
+            "tasks": Lane(MAX_TASKS, limits.max_queued),
+            # Middleware and token checks have a lane of their own, so slow tools delay no ping.
+            "guards": Lane(limits.max_threads, limits.max_queued),
+            "offloaded": Lane(limits.max_threads, math.inf),  # asyncio.to_thread
+        }
+        self.serial_lane = self._lanes["threads"] if limits.serial else None
+        self._max_held = 2 * (max(limits.max_message_size, 32 << 20) + JOB_OVERHEAD)  # in a lane
+        self._process = os.getpid()
+        self._own_loop: LoopThread | None = None
+        self._starting_loop = threading.Lock()
+        # The job of the handler whose code is running, so that we know when it calls us.
+        self.current: contextvars.ContextVar[Job | None] = contextvars.ContextVar("minimcp.job")
+
+    def submit(
+        self,
+        step: Step[SomeWork],
+        work: SomeWork,
+        function: Callable[[], Any],
+        awaited: bool = False,
+    ) -> None:
+        """Run `function`, now or later, and give its outcome to the step. Or raise MCPError."""
+        lane = self._lanes["tasks" if awaited and step.lane == "threads" else step.lane]
+        job = Job(step, work, function, lane)
+        job.is_async |= awaited
+        if lane in work.blocked or lane.held + job.size > self._max_held:
+            self._make_way(job)
+        may_run_here = not (job.is_async or step.slow or lane is self.serial_lane)
+        reader = None
+        if may_run_here and work.mode in ("pipe", "sockets"):
+            reader = self.readers.get(threading.get_ident())
+        with self._lock:
+            full = len(lane.running) >= lane.places
+            if work.mode == "caller" and not job.is_async:
+                lane.running.add(job)
+            elif reader and not (reader.over or full):
+                lane.running.add(job)
+                reader.steps.append(step)
+                reader.jobs += 1
+                if not reader.watched:
+                    self.readers.watch(reader)
+            else:
+                self._enqueue(job, full)
+            here = job in lane.running
+            lane.held += job.size
+            self.jobs.add(job)
+            work.job = job
+        if not here:
+            self._start_queued(lane)
+        elif lane is self.serial_lane:
+            self.pump.run_alone(functools.partial(job.variables.run, self._run, job))
+        else:
+            try:
+                job.variables.run(self._run, job)
+            finally:
+                if reader:
+                    with self._lock:  # Then the turn is over already, or goes on.
+                        reader.steps.pop()
+
+    def _make_way(self, job: Job) -> None:
+        """Refuse a job that could never start, or for which there are no bytes to spare."""
+        lane = job.lane
+        inside = lane is self.serial_lane and self.pump.running_on == threading.get_ident()
+        if lane in job.work.blocked and not inside:
+            reason = "The handler that made this request blocks the thread that it needs"
+            raise MCPError(INTERNAL_ERROR, reason)
+        may_wait = job.work.mode == "pipe" and self.running_loop() is None
+        while lane.held + job.size > self._max_held:
+            if not (may_wait and time.monotonic() < lane.moved + MAX_PAUSE):
+                raise busy_error("open calls hold too many bytes")
+            time.sleep(0.002)
+
+    def has_room(self, size: int) -> bool:
+        """For transports to ask before they parse a large message."""
+        held = max(self._lanes["threads"].held, self._lanes["tasks"].held)
+        return held + size <= self._max_held
+
+    def _enqueue(self, job: Job, full: bool) -> None:
+        lane = job.lane
+        # A pipe has one client, which crowds out nobody but itself.
+        if full and len(lane.queue) >= lane.max_queued and job.work.mode != "pipe":
+            raise busy_error("max_queued")
+        lane.queue[job] = None
+        lane.moved = time.monotonic()
+        if job.work.depth:  # A handler holds a thread while it waits for this one.
+            lane.queue.move_to_end(job, last=False)
+
+    def _start_queued(self, lane: Lane) -> None:
+        while lane.queue:
+            with self._lock:
+                if not lane.queue or len(lane.running) >= lane.places:
+                    return
+                job, _ = lane.queue.popitem(last=False)
+                lane.running.add(job)
+                lane.moved = time.monotonic()
+            try:
+                self._start(job)
+            except (RuntimeError, OSError) as error:  # no thread, or no descriptor for the loop
+                self._release(job)
+                job.step.fail(job.work, busy_error(error))
+
+    def _start(self, job: Job) -> None:
+        if job.is_async:
+            loop = job.work.loop or self.own_loop()
+            loop.call_soon_threadsafe(
+                lambda: loop.create_task(self._run_async(job)), context=job.variables
+            )
+        elif job.lane is self.serial_lane:
+            self.pump.post(functools.partial(job.variables.run, self._run, job))
+        else:
+            self.pool.spawn(functools.partial(job.variables.run, self._run, job))
+
+    def _run(self, job: Job) -> None:
+        step, work = job.step, job.work
+        try:
+            if work.cancelled:
+                return
+            if step.lane == "threads":
+                self.current.set(job)
+            started = time.perf_counter()
+            try:
+                value = job.function()
+            finally:
+                step.slow = time.perf_counter() - started > SLOW_JOB
+            if hasattr(value, "__await__") and step.lane != "offloaded":  # behind a plain wrapper
+                work.variables = contextvars.copy_context()
+                self.submit(step, work, lambda: value, awaited=True)
+            else:
+                step.finish(work, value)
+        except BaseException as error:  # sys.exit() in a tool must not end the server.
+            if os.getpid() != self._process:  # The tool's own fork is ending, and has no jobs.
+                self._lock = threading.Lock()
+                job.lane.queue.clear()
+                raise
+            on_main_thread = threading.current_thread() is threading.main_thread()
+            if isinstance(error, KeyboardInterrupt) and on_main_thread:
+                step.fail(work, busy_error("it was interrupted"))
+                raise
+            step.fail(work, error)
+        finally:
+            self._release(job)
+            if job.lane.queue:
+                self._start_queued(job.lane)
+
+    async def _run_async(self, job: Job) -> None:
+        import asyncio
+
+        # Set from inside, since a task that is cancelled before its first step never runs.
+        job.task = asyncio.current_task()
+        try:
+            if job.step.lane != "guards":
+                self.current.set(job)
+            if not job.work.cancelled:
+                job.step.finish(job.work, await job.function())
+        except BaseException as error:
+            job.step.fail(job.work, error)
+        finally:
+            job.task = None
+            self._release(job)
+            self._start_queued(job.lane)
+
+    def _release(self, job: Job) -> None:
+        with self._lock:
+            self.jobs.remove(job)
+            job.lane.running.discard(job)
+            job.lane.held -= job.size
+            if job.work.job is job:
+                job.work.job = None
+
+    def cancel(self, work: Work) -> None:
+        """Take its job out of the queue, or cancel its task. A `def` job has to look for itself."""
+        work.cancelled = True
+        job = work.job
+        if job is None:
+            return
+        with self._lock:
+            queued = job.lane.queue.pop(job, job) is None
+        if queued:
+            self._release(job)
+        elif task := job.task:
+            with contextlib.suppress(RuntimeError):  # The loop has closed.
+                task.get_loop().call_soon_threadsafe(task.cancel)
+
+    def pause(self, job: Job) -> Callable[..., None]:
+        """Lend a job's place while it waits, until the returned function is called."""
+
+        def resume(*outcome: object) -> None:
+            with self._lock:
+                job.waits -= 1
+                if not job.waits and job in self.jobs:
+                    job.lane.running.add(job)
+
+        with self._lock:
+            job.waits += 1
+            if job.lane is not self.serial_lane:
+                job.lane.running.discard(job)
+        self._start_queued(job.lane)
+        return resume
+
+    def nest(self, work: Work, parent: Job) -> Callable[..., None]:
+        """A handler makes a request of its own server. Call the result when that has ended."""
+        work.depth = parent.work.depth + 1
+        if work.depth > MAX_DEPTH:
+            raise MCPError(INTERNAL_ERROR, f"Handlers have called one another {MAX_DEPTH} deep")
+        work.blocked = parent.work.blocked
+        if parent.lane is self.serial_lane:
+            work.blocked |= {parent.lane}
+            if self.pump.running_on == threading.get_ident():
+                work.mode = "caller"
+        if work.loop is None and self.on_own_loop():
+            work.blocked |= {self._lanes["tasks"]}
+        return self.pause(parent)
+
+    def own_loop(self) -> AbstractEventLoop:
+        """Started on first use, since importing asyncio takes longer than all the rest."""
+        with self._starting_loop:
+            if self._own_loop is None:
+                from .loop import LoopThread
+
+                self._own_loop = LoopThread(self.pool, self.submit)
+        return self._own_loop.loop
+
+    def on_own_loop(self) -> bool:
+        return self._own_loop is not None and self._own_loop.thread == threading.get_ident()
+
+    def running_loop(self) -> AbstractEventLoop | None:
+        """The event loop of this thread. There is none unless asyncio is loaded."""
+        try:
+            loop: AbstractEventLoop = sys.modules["asyncio"].get_running_loop()
+        except (KeyError, AttributeError, RuntimeError):
+            return None
+        # Under gevent all our threads are one to asyncio, so each seems to run the loop.
+        if self._own_loop and loop is self._own_loop.loop and not self.on_own_loop():
+            return None
+        return loop
+
+    def close(self) -> None:
+        if self._own_loop:
+            self._own_loop.loop.call_soon_threadsafe(self._own_loop.loop.stop)
+        self.pump.wake()
+        self.timers.close()
+        self.pool.close()
