@@ -86,7 +86,7 @@ class Core:
     def serve(self, request: Request) -> None:
         try:
             method = self.methods.get(request.method)
-            if method is None or not request.revision.features.get(request.method, True):
+            if not (method and request.revision.features.get(request.method, True)):
                 raise MCPError(METHOD_NOT_FOUND, f"Method not found: {request.method[:200]}")
             result = method(request)
             if result is not LATER:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, NamedTuple
+import types
+from typing import Any, Callable
 
 from ..wire.codec import JsonObject, encode
 from ..wire.templates import UriTemplate
@@ -24,7 +25,7 @@ RESULT_LISTS = {"tools/call": "content", "prompts/get": "messages", "resources/r
 LATER: JsonObject = {}  # In place of a result: whoever has the request will answer it.
 
 
-class Entry(NamedTuple):
+class Entry(types.SimpleNamespace):
     definition: JsonObject  # as it is listed
     handler: Callable[[Any, JsonObject], JsonObject]  # gets the request and its arguments
     template: UriTemplate | None
@@ -46,7 +47,7 @@ class Catalog:
             definition.setdefault("inputSchema", {"type": "object"})
         if key in self.entries[kind]:
             raise ValueError(f"{key!r} is already among the {kind}")
-        self.entries[kind][key] = Entry(definition, handler, template)
+        self.entries[kind][key] = Entry(definition=definition, handler=handler, template=template)
 
     def list_page(self, request: Request) -> JsonObject:
         """One page of a list. A cursor is an offset (server/utilities/pagination)."""
@@ -64,10 +65,10 @@ class Catalog:
 
     def use(self, request: Request) -> JsonObject:
         """Call a tool, get a prompt or read a resource."""
-        if request.method == "resources/read":
+        kind, _ = request.method.split("/")
+        if kind == "resources":
             entry, arguments = self.find_resource(member(request.params, "uri", str))
         else:
-            kind = "tools" if request.method == "tools/call" else "prompts"
             entry = self.entries[kind].get(member(request.params, "name", str))
             arguments = member(request.params, "arguments", dict, {})
         if entry is None:

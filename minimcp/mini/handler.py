@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Callable
 
 from ..core.jsonrpc import INVALID_PARAMS, MCPError
@@ -57,3 +58,8 @@ def content_block(item: Any, revision: Revision) -> JsonObject:
             return revision.trim(item)
         item = f"[{item['type']}: {item.get('uri') or item['mimeType']}]"
     return {"type": "text", "text": item if isinstance(item, str) else dumps(item)}
+
+
+def as_list(value: Any) -> Sequence[Any]:
+    """For what may be one thing or several."""
+    return value if isinstance(value, (list, tuple)) else [value]

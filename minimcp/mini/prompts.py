@@ -7,7 +7,7 @@ from typing import Any
 from ..core.request import Request
 from ..wire.codec import JsonObject
 from ..wire.records import Content
-from .handler import Handler, content_block
+from .handler import Handler, as_list, content_block
 
 
 class PromptHandler(Handler):
@@ -29,20 +29,16 @@ class PromptHandler(Handler):
         if value["messages"] is None:
             raise TypeError("the prompt returned None")
         messages = []
-        for message in _as_list(value["messages"]):
+        for message in as_list(value["messages"]):
             if not (isinstance(message, dict) and "role" in message):
                 message = {"role": "user", "content": message}
             role = message["role"]
             if role not in ("user", "assistant"):
                 raise ValueError(f'the role of a message is "user" or "assistant", not {role!r}')
-            for block in _as_list(message["content"]):
+            for block in as_list(message["content"]):
                 if type(block) is dict and "type" in block:
                     block = Content(block)
                 messages.append({"role": role, "content": content_block(block, request.revision)})
         description = value.get("description") or self.signature.description or None
         result = {**value, "description": description, "messages": messages}
         return {name: item for name, item in result.items() if item is not None}
-
-
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, (list, tuple)) else [value]

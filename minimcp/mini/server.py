@@ -17,11 +17,8 @@ from ..core.request import Request
 from ..schema.signature import Signature
 from ..wire.codec import MAX_MESSAGE_SIZE, JsonObject
 from ..wire.records import ToolAnnotations
-from .completion import CompletionHandler, referenced_entry
 from .core import MiniCore
 from .handler import Handler
-from .prompts import PromptHandler
-from .resources import ResourceHandler
 from .stdio import Stdio, Turn
 from .tools import ToolHandler
 
@@ -147,6 +144,8 @@ class MiniServer:
         *,
         visible: Visible | None = None,
     ) -> None:
+        from .prompts import PromptHandler
+
         with _registering("prompt", fn, name) as name:
             handler = PromptHandler(Signature(fn, ignore_unknown=self._lenient))
             definition = {
@@ -174,6 +173,8 @@ class MiniServer:
         visible: Visible | None = None,
         allow_any_path: bool = False,
     ) -> None:
+        from .resources import ResourceHandler
+
         with _registering("resource", fn, uri):
             handler = ResourceHandler(Signature(fn), uri, mime_type, allow_any_path)
             kind = _kind_of(uri)
@@ -203,6 +204,8 @@ class MiniServer:
         self._core.changed(kind)
 
     def _set_completion(self, fn: Callable[..., Any], name: object) -> None:
+        from .completion import CompletionHandler, referenced_entry
+
         core = self._core
         run = self._runner(CompletionHandler(Signature(fn, typed=False)), None, ())
 

@@ -83,14 +83,14 @@ class ToolHandler(Handler):
         elif type(value) is not self.exact:
             value = self._checked(value)
         data = encode(value)
-        text = loads(data) if data.startswith(b'"') else data.decode()
+        text = loads(data) if data[:1] == b'"' else data.decode()
         if len(data) >= BULKY:
             value = Encoded(data)
             text = quoted(text)
         content = [{"type": "text", "text": text}]
         if not (self.structured and request.revision.has("structuredContent")):
             return {"content": content}
-        if self.wraps or not data.startswith(b"{"):
+        if self.wraps or data[:1] != b"{":
             value = {"result": value}
         return {"content": content, "structuredContent": value}
 

@@ -21,7 +21,6 @@ from .runner import Runner
 from .running.lifespan import Lifespan
 from .running.scheduler import Limits
 from .service import Service
-from .tokens import AuthSettings
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -30,6 +29,7 @@ if TYPE_CHECKING:
     from .http.asgi import ASGIApp
     from .http.httpd import HTTPService
     from .http.wsgi import WSGIApp
+    from .tokens import AuthSettings
 
 _IS_ASYNC = 0x80 | 0x200  # inspect.CO_COROUTINE and CO_ASYNC_GENERATOR, without loading inspect
 # The official SDK takes these. Here they have nothing to change, so they are let through.
@@ -105,7 +105,12 @@ class MCPServer(MiniServer):
         self._session = LiveSession()
         engine = self._core
         self._new_context = functools.partial(Context, self, engine)
-        limits = Limits(serial, max_threads, max_queued, max_message_size)
+        limits = Limits(
+            serial=serial,
+            max_threads=max_threads,
+            max_queued=max_queued,
+            max_message_size=max_message_size,
+        )
         engine.lifespan = Lifespan(lifespan and functools.partial(lifespan, self), limits)
         engine.guard = Guard(self._new_context)
         engine.dialogues = Dialogues(max_waiting, input_timeout, key)

@@ -16,12 +16,12 @@ from ..core.request import Finish, Request
 from ..wire.codec import JsonObject, encode
 from .running.scheduler import Scheduler
 from .running.work import TransportMode, Work
-from .tokens import AccessToken
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
     from .asking.dialogue import Dialogue
+    from .tokens import AccessToken
 
 
 def notification(method: str, params: JsonObject) -> bytes:
@@ -97,7 +97,7 @@ class Call(Request, Work):
     def __init__(
         self, core: Core, channel: Channel, message: JsonObject, data: bytes, finish: Finish
     ) -> None:
-        super().__init__(message, channel.session, self.end, core.stamp)
+        Request.__init__(self, message, channel.session, self.end, core.stamp)
         self.core = core
         self.channel = channel
         self.data = data
@@ -122,7 +122,7 @@ class Call(Request, Work):
 
     def end(self, reply: bytes | None, error: BaseException | None) -> None:
         """Only the first ending counts, so a cancellation may race with the reply."""
-        if not self._once.acquire(blocking=False):
+        if not self._once.acquire(False):
             return
         self.finish = ignore  # It referred to this call, which need not wait for the collector.
         self.error = error

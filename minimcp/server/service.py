@@ -6,7 +6,7 @@ import math
 import sys
 import threading
 import time
-from typing import Callable, TypeVar
+from typing import TYPE_CHECKING, Callable, TypeVar
 
 from ..base.codes import SERVER_BUSY
 from ..core.jsonrpc import MCPError
@@ -15,7 +15,8 @@ from ..mini.stdio import Turn
 from .call import Call
 from .engine import Engine
 
-SomeService = TypeVar("SomeService", bound="Service")
+if TYPE_CHECKING:
+    SomeService = TypeVar("SomeService", bound="Service")
 
 GRACE = 0.25  # seconds for cancelled handlers to end in
 

@@ -56,10 +56,14 @@ def loads(data: bytes) -> Any:
         value = loads_quickly(data)
         if value is not None:
             return value
+    text = data.decode().removeprefix("\ufeff").strip(" \t\r\n")
     try:
-        return _decoder.decode(data.decode().removeprefix("\ufeff"))
+        value, end = _decoder.raw_decode(text)  # `decode` takes a third longer over a small call.
     except (RecursionError, MemoryError):
         raise ValueError("it is nested too deeply, or too large") from None
+    if end < len(text):
+        raise json.JSONDecodeError("Extra data", text, end)
+    return value
 
 
 class Encoded:
@@ -93,6 +97,8 @@ def encode(value: Any, surrogates: str = "replace") -> bytes:
 
     NaN becomes null. A lone surrogate becomes "?", as strict parsers refuse even its escape.
     """
+    if type(value) is int:  # Setting the encoder up would take ten times as long.
+        return b"%d" % value
     try:
         return _encoder.encode(value).encode("utf-8", surrogates)
     except (ValueError, TypeError):

@@ -4,26 +4,30 @@ from __future__ import annotations
 
 import re
 
+_TEMPLATE_SYNTAX = r"""(?x)
+    (?P<path> (?: [^{}] | (?<!\}) \{ \+? \w+ \} )* )  # with text between any two variables
+    (?: \{\? (?P<query> [\w,]+ ) \} )?
+"""
+
 
 class UriTemplate:
     """`{name}` stays within one path segment, one `{+name}` may span segments, and a final
     `{?a,b}` is a query whose parameters are all optional."""
 
     def __init__(self, template: str) -> None:
-        path, query = re.findall(r"(?s)^(.*?)(?:\{\?([^{}]+)\})?\Z", template)[0]
-        pieces = re.split(r"\{\+?(\w+)\}", path)
+        broken = ValueError(f"{template}: use {{a}}, one {{+a}} or {{?a,b}}, with text between")
+        parts = re.fullmatch(_TEMPLATE_SYNTAX, template)
+        if parts is None:
+            raise broken
+        pieces = re.split(r"\{\+?(\w+)\}", parts["path"])
         self.literals = pieces[::2]
         self.names = pieces[1::2]
-        self.wide = re.findall(r"\{\+(\w+)", path)
-        self.optional = query.split(",") if query else []
+        self.wide = re.findall(r"\{\+(\w+)", template)
+        self.optional = parts["query"].split(",") if parts["query"] else []
         every = self.names + self.optional
-        if (
-            len(set(filter(str.isidentifier, every))) < len(every)
-            or len(self.wide) > 1
-            or "}{" in path
-            or re.search("[{}]", "".join(self.literals))
-        ):
-            raise ValueError(f"{template}: use {{a}}, one {{+a}} or {{?a,b}}, with text between")
+        distinct_names = set(filter(str.isidentifier, every))
+        if len(distinct_names) < len(every) or len(self.wide) > 1:
+            raise broken
 
     def match(self, uri: str) -> dict[str, str] | None:
         """The decoded value of each variable, or None."""

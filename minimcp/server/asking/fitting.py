@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...core.jsonrpc import INTERNAL_ERROR, MISSING_CAPABILITY, MCPError
 from ...core.lifecycle import Revision
-from ...mini.handler import content_block
+from ...mini.handler import as_list, content_block
 from ...wire.codec import JsonObject, encode, loads
 from ...wire.records import Content
 from ..call import Call
@@ -25,40 +25,52 @@ def fit_question(call: Call, question: JsonObject) -> JsonObject:
     _require_capability(call, method, params)
     if "messages" in params:
         params["messages"] = _fit_messages(params["messages"], call.revision)
-    return {"method": method, "params": call.revision.trim(params, method.partition("/")[0])}
+    kind, _ = method.split("/")
+    return {"method": method, "params": call.revision.trim(params, kind)}
 
 
 def _require_capability(call: Call, method: str, params: JsonObject) -> None:
     revision = call.revision
-    name = method.partition("/")[0]
-    declared = call.capabilities.get(name) if revision.features.get(method, True) else None
-    feature = "tools" if "tools" in params or "toolChoice" in params else None
-    if name == "elicitation":
-        feature = params.get("mode", "form")
-        if declared == {} or isinstance(declared, dict) and not revision.has("elicitation.mode"):
+    kind, _ = method.split("/")
+    declared = call.capabilities.get(kind)
+    needed: JsonObject = {}
+    if kind == "elicitation":
+        needed[params.get("mode", "form")] = {}
+    elif "tools" in params or "toolChoice" in params:
+        needed["tools"] = {}
+    data = {"requiredCapabilities": {kind: needed}}
+    refusal = MCPError(MISSING_CAPABILITY, f"This needs a client that supports {kind}", data)
+    if not isinstance(declared, dict):
+        raise refusal
+    if kind == "elicitation":
+        if not revision.has(method):
+            raise refusal
+        if not (declared and revision.has("elicitation.mode")):
             declared = {"form": {}}  # client/elicitation, "Capabilities"
-    needed: JsonObject = {"requiredCapabilities": {name: {feature: {}} if feature else {}}}
-    if not isinstance(declared, dict) or feature and feature not in declared:
-        raise MCPError(MISSING_CAPABILITY, f"This needs a client that supports {name}", needed)
-    for field in params.get("requestedSchema", {}).get("properties", {}).values():
+    if needed.keys() - declared.keys():
+        raise refusal
+    form = params.get("requestedSchema", {})
+    for field in form.get("properties", {}).values():
         if field.get("type") == "array" and not revision.has("multi-select"):
             reason = f"A form cannot ask for a list in revision {revision.name}"
-            raise MCPError(MISSING_CAPABILITY, reason, needed)
+            raise MCPError(MISSING_CAPABILITY, reason, data)
 
 
 def _fit_messages(messages: list[JsonObject], revision: Revision) -> list[JsonObject]:
     fitted = []
     for message in messages:
-        several = isinstance(message["content"], list)
         blocks = []
-        for item in message["content"] if several else [message["content"]]:
-            block = content_block(Content(item) if isinstance(item, dict) else item, revision)
+        for item in as_list(message["content"]):
+            if isinstance(item, dict):
+                item = Content(item)
+            block = content_block(item, revision)
             if block["type"] in ("resource", "resource_link"):
                 raise TypeError("a message to sample holds text, images or audio, not a resource")
             blocks.append(block)
         # A message could hold one block only, until tool use came.
-        if several and revision.has("tool_use"):
+        if isinstance(message["content"], list) and revision.has("tool_use"):
             fitted.append({**message, "content": blocks})
         else:
-            fitted += [{**message, "content": block} for block in blocks]
+            for block in blocks:
+                fitted.append({**message, "content": block})
     return fitted

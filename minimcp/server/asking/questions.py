@@ -6,12 +6,14 @@ import os
 from typing import Any
 
 from ...core.jsonrpc import INVALID_PARAMS, MCPError, member
+from ...mini.handler import as_list
 from ...mini.tools import schema_check
 from ...schema.signature import input_converter
 from ...wire.codec import JsonObject
 from ...wire.records import Content, Message, Record, wire_name
 
 _FORM_TYPES = ("string", "number", "integer", "boolean", "array")
+_FORM_FORMATS = ("email", "uri", "date", "date-time")
 
 
 class ElicitAnswer(Record):
@@ -57,20 +59,36 @@ class Question(JsonObject):
 
 def _form_field(name: str, schema: JsonObject) -> JsonObject:
     """A form has flat fields, and no null: an optional field is just not required."""
-    options = [item for item in schema.get("anyOf", ()) if item.get("type") != "null"]
+    field = dict(schema)
+    options = [item for item in field.pop("anyOf", ()) if item.get("type") != "null"]
     if len(options) == 1:
-        schema = options[0] | schema
-    field = {key: value for key, value in schema.items() if key != "anyOf" and value is not None}
+        field = options[0] | field
+    if "default" in field and field["default"] is None:
+        del field["default"]
     if isinstance(field.get("type"), list):
         kinds = [kind for kind in field["type"] if kind != "null"]
         field["type"] = kinds[0] if len(kinds) == 1 else None
     if "enum" in field:
         field["enum"] = [choice for choice in field["enum"] if choice is not None]
-    if field.get("format") not in (None, "email", "uri", "date", "date-time"):
-        del field["format"]
-    if field.get("type") not in _FORM_TYPES or "enum" not in field.get("items", ["enum"]):
-        raise TypeError(f"form field {name!r} must be text, a number, a boolean or a choice")
-    return field
+    if field.get("format") not in _FORM_FORMATS:
+        field.pop("format", None)
+    is_flat = "items" not in field or "enum" in field["items"]
+    if is_flat and field.get("type") in _FORM_TYPES:
+        return field
+    raise TypeError(f"form field {name!r} must be text, a number, a boolean or a choice")
+
+
+def _form_for(schema: JsonObject) -> JsonObject:
+    if "properties" not in schema:
+        raise TypeError("a form is a dataclass, TypedDict, pydantic model or JSON Schema")
+    fields = {}
+    for name, item in schema["properties"].items():
+        fields[name] = _form_field(name, item)
+    return {
+        "type": "object",
+        "properties": fields,
+        "required": schema.get("required", []),
+    }
 
 
 class Elicit(Question):
@@ -78,15 +96,16 @@ class Elicit(Question):
 
     def __init__(self, message: str, schema: Any) -> None:
         if isinstance(schema, dict):
-            form, self._convert = schema, schema_check(schema, "a form")
+            self._convert = schema_check(schema, "a form")
         else:
             converter = input_converter(schema)
-            whole, self._convert = converter.schema, converter.convert
-            if "properties" not in whole:
-                raise TypeError("a form is a dataclass, TypedDict, pydantic model or JSON Schema")
-            fields = {name: _form_field(name, item) for name, item in whole["properties"].items()}
-            form = {"type": "object", "properties": fields, "required": whole.get("required", [])}
-        params = {"mode": "form", "message": message, "requestedSchema": form}
+            self._convert = converter.convert
+            schema = _form_for(converter.schema)
+        params = {
+            "mode": "form",
+            "message": message,
+            "requestedSchema": schema,
+        }
         super().__init__(method="elicitation/create", params=params)
 
     def read(self, answer: JsonObject) -> ElicitAnswer:
@@ -97,19 +116,23 @@ class Elicit(Question):
             return ElicitAnswer(action=action)
         content = member(answer, "content", dict, {})
         try:
-            return ElicitAnswer(action=action, content=content, data=self._convert(content))
+            data = self._convert(content)
         except ValueError as problems:
-            raise MCPError(
-                INVALID_PARAMS, f"The answer does not fit the form:\n{problems}"
-            ) from None
+            reason = f"The answer does not fit the form:\n{problems}"
+            raise MCPError(INVALID_PARAMS, reason) from None
+        return ElicitAnswer(action=action, content=content, data=data)
 
 
 class ElicitUrl(Elicit):
     """A page for the user to open, for what must not pass through the client."""
 
     def __init__(self, message: str, url: str, elicitation_id: str | None = None) -> None:
-        id = elicitation_id or os.urandom(16).hex()
-        params = {"mode": "url", "message": message, "url": url, "elicitationId": id}
+        params = {
+            "mode": "url",
+            "message": message,
+            "url": url,
+            "elicitationId": elicitation_id or os.urandom(16).hex(),
+        }
         self.update(method="elicitation/create", params=params)
 
 
@@ -118,7 +141,7 @@ class Sample(Question):
 
     def __init__(self, messages: Any, max_tokens: int = 1024, **options: Any) -> None:
         turns = []
-        for item in messages if isinstance(messages, list) else [messages]:
+        for item in as_list(messages):
             if isinstance(item, dict) and "role" in item:
                 turns.append(Message(item["content"], item["role"]))
             else:
@@ -141,7 +164,9 @@ class ListRoots(Question):
         super().__init__(method="roots/list", params={})
 
     def read(self, answer: JsonObject) -> RootsAnswer:
-        roots = member(answer, "roots", list)
-        if not all(isinstance(root, dict) and type(root.get("uri")) is str for root in roots):
-            raise MCPError(INVALID_PARAMS, 'Each root must have a "uri"')
-        return RootsAnswer(roots=[ClientRoot(root) for root in roots])
+        roots = []
+        for root in member(answer, "roots", list):
+            if not isinstance(root, dict) or type(root.get("uri")) is not str:
+                raise MCPError(INVALID_PARAMS, 'Each root must have a "uri"')
+            roots.append(ClientRoot(root))
+        return RootsAnswer(roots=roots)

@@ -17,8 +17,12 @@ from .dialogue import Dialogues
 def purpose_of(call: Call) -> bytes:
     """Who asks for what. State that was issued for one purpose is good for no other."""
     params = loads(call.data)["params"]  # afresh: the handler may have changed its arguments
-    target = [params.get("name"), params.get("uri"), params.get("arguments") or {}]
-    purpose = [call.core.info["name"], call.channel.caller, call.method, target]
+    purpose = [
+        call.core.info["name"],
+        call.channel.caller,
+        call.method,
+        [params.get("name"), params.get("uri"), params.get("arguments") or {}],
+    ]
     return json.dumps(purpose, sort_keys=True).encode()
 
 

@@ -13,7 +13,8 @@ import os
 import sys
 import threading
 import time
-from typing import TYPE_CHECKING, Any, Callable, NamedTuple
+import types
+from typing import TYPE_CHECKING, Any, Callable
 
 from ...base.pool import Pool
 from ...core.jsonrpc import INTERNAL_ERROR, MCPError
@@ -33,7 +34,7 @@ SLOW_JOB = 0.00025  # seconds past which handing a job over costs little beside 
 MAX_PAUSE = 2  # seconds for which a pipe waits for room while no job ends
 
 
-class Limits(NamedTuple):
+class Limits(types.SimpleNamespace):
     serial: bool
     max_threads: int
     max_queued: int
@@ -72,27 +73,28 @@ class Scheduler:
     ) -> None:
         """Run `function`, now or later, and give its outcome to the step. Or raise MCPError."""
         lane = self._lanes["tasks" if awaited and step.lane == "threads" else step.lane]
-        job = Job(step, work, function, lane)
-        job.is_async |= awaited
+        job = Job(step, work, function, lane, awaited or step.lane == "tasks")
         if lane in work.blocked or lane.held + job.size > self._max_held:
             self._make_way(job)
-        may_run_here = not (job.is_async or step.slow or lane is self.serial_lane)
         reader = None
-        if may_run_here and work.mode in ("pipe", "sockets"):
+        if work.mode in ("pipe", "sockets") and not (step.slow or lane is self.serial_lane):
             reader = self.readers.get(threading.get_ident())
         with self._lock:
-            full = len(lane.running) >= lane.places
-            if work.mode == "caller" and not job.is_async:
-                lane.running.add(job)
-            elif reader and not (reader.over or full):
-                lane.running.add(job)
+            if job.is_async:
+                here = False
+            elif reader and not reader.over and len(lane.running) < lane.places:
+                here = True
+                job.reader = reader
                 reader.steps.append(step)
                 reader.jobs += 1
                 if not reader.watched:
                     self.readers.watch(reader)
             else:
-                self._enqueue(job, full)
-            here = job in lane.running
+                here = work.mode == "caller"
+            if here:
+                lane.running.add(job)
+            else:
+                self._enqueue(job)
             lane.held += job.size
             self.jobs.add(job)
             work.job = job
@@ -101,12 +103,7 @@ class Scheduler:
         elif lane is self.serial_lane:
             self.pump.run_alone(functools.partial(job.variables.run, self._run, job))
         else:
-            try:
-                job.variables.run(self._run, job)
-            finally:
-                if reader:
-                    with self._lock:  # Then the turn is over already, or goes on.
-                        reader.steps.pop()
+            job.variables.run(self._run, job)
 
     def _make_way(self, job: Job) -> None:
         """Refuse a job that could never start, or for which there are no bytes to spare."""
@@ -126,10 +123,11 @@ class Scheduler:
         held = max(self._lanes["threads"].held, self._lanes["tasks"].held)
         return held + size <= self._max_held
 
-    def _enqueue(self, job: Job, full: bool) -> None:
+    def _enqueue(self, job: Job) -> None:
         lane = job.lane
+        full = len(lane.running) + len(lane.queue) >= lane.places + lane.max_queued
         # A pipe has one client, which crowds out nobody but itself.
-        if full and len(lane.queue) >= lane.max_queued and job.work.mode != "pipe":
+        if full and job.work.mode != "pipe":
             raise busy_error("max_queued")
         lane.queue[job] = None
         lane.moved = time.monotonic()
@@ -215,6 +213,8 @@ class Scheduler:
             self.jobs.remove(job)
             job.lane.running.discard(job)
             job.lane.held -= job.size
+            if job.reader:  # Under the lock, its turn is either over already or goes on.
+                job.reader.steps.pop()
             if job.work.job is job:
                 job.work.job = None
 

@@ -13,6 +13,8 @@ from ...core.jsonrpc import MCPError
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop, Task
 
+    from .readers import Reader
+
 # What the thread that brings a request can do, which is all that a transport tells the scheduler.
 #   "pipe": It is a Reader, so it can run a quick job. When there is no room, it can wait.
 #   "sockets": It is a Reader too, but of many clients, so it cannot wait.
@@ -65,17 +67,19 @@ class Step(Generic[SomeWork]):
 class Job:
     """One run of a step for a request."""
 
-    task: Task[None] | None = None
-    waits = 0  # for how many answers or nested requests; it has no place meanwhile
-
-    def __init__(self, step: Step[Any], work: Work, function: Callable[[], Any], lane: Lane):
+    def __init__(
+        self, step: Step[Any], work: Work, function: Callable[[], Any], lane: Lane, is_async: bool
+    ) -> None:
         self.step = step
         self.work = work
         self.function = function
         self.lane = lane
+        self.is_async = is_async
         self.size = len(work.data) + JOB_OVERHEAD
         self.variables = own_variables(work.variables)
-        self.is_async = step.lane == "tasks"
+        self.reader: Reader | None = None  # the one that runs it, if any
+        self.task: Task[None] | None = None
+        self.waits = 0  # for how many answers or nested requests; it has no place meanwhile
 
 
 class Lane:
