@@ -5,6 +5,8 @@ Every fault is a ValueError. What two parsers could frame differently is refused
 
 from __future__ import annotations
 
+import re
+
 MAX_HEAD_SIZE = 64 * 1024
 MAX_HEADERS = 100
 CHUNKED = -1
@@ -12,7 +14,10 @@ CHUNKED = -1
 CREDENTIALS = frozenset(["authorization", "proxy-authorization", "cookie", "set-cookie"])
 
 _TOKEN_CHARACTERS = "!#$%&'*+-.^_`|~0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-_CONTROL_CHARACTERS = frozenset(map(chr, [*range(9), *range(10, 32), 127]))
+_CONTROL_CHARACTER = r"[\x00-\x08\x0a-\x1f\x7f]"  # A tab is allowed.
+_MAX_CHUNK_LINE = 4096
+_MAX_KEPT_LINES = 256
+_MAX_KEPT_LENGTH = 2048
 
 
 def is_token(text: str) -> bool:
@@ -21,7 +26,7 @@ def is_token(text: str) -> bool:
 
 
 def is_header_value(text: str) -> bool:
-    return text.isprintable() or _CONTROL_CHARACTERS.isdisjoint(text)
+    return text.isprintable() or not re.search(_CONTROL_CHARACTER, text)
 
 
 class HeadParser(dict[str, tuple[str, str]]):
@@ -35,10 +40,11 @@ class HeadParser(dict[str, tuple[str, str]]):
         name, colon, value = line.partition(":")
         if not (colon and is_token(name) and is_header_value(value)):
             raise ValueError(f"malformed header {name[:40]!r}")
-        field = name.lower(), value.strip(" \t")
-        if len(self) >= 256:
+        name = name.lower()
+        field = name, value.strip(" \t")
+        if len(self) >= _MAX_KEPT_LINES:
             self.clear()
-        if len(line) <= 2048 and field[0] not in CREDENTIALS:
+        if len(line) <= _MAX_KEPT_LENGTH and name not in CREDENTIALS:
             self[line] = field
         return field
 
@@ -47,11 +53,12 @@ class HeadParser(dict[str, tuple[str, str]]):
         first, *lines = head.decode("latin-1").split("\r\n")
         if len(lines) > MAX_HEADERS:
             raise ValueError(f"more than {MAX_HEADERS} headers")
-        if not first.isprintable() and not is_header_value(first):
+        if not is_header_value(first):
             raise ValueError("a control character in the first line")
-        headers = dict(map(self.__getitem__, lines))
-        if len(headers) < len(lines):
-            headers = join_headers([self[line] for line in lines])
+        fields = list(map(self.__getitem__, lines))
+        headers = dict(fields)
+        if len(headers) < len(fields):
+            headers = join_headers(fields)
         return first, headers
 
 
@@ -59,20 +66,24 @@ def join_headers(fields: list[tuple[str, str]]) -> dict[str, str]:
     """A repeated header is one comma-separated list (RFC 9110, 5.3), so no value hides."""
     headers: dict[str, str] = {}
     for name, value in fields:
-        headers[name] = f"{headers[name]}, {value}" if name in headers else value
+        if name in headers:
+            value = f"{headers[name]}, {value}"
+        headers[name] = value
     return headers
 
 
 def body_length(headers: dict[str, str]) -> int | None:
     """The declared size of the body, CHUNKED, or None if nothing is declared (RFC 9112, 6.3)."""
     length = headers.get("content-length")
-    if "transfer-encoding" in headers:
-        if length is not None or headers["transfer-encoding"].lower() != "chunked":
+    encoding = headers.get("transfer-encoding")
+    if encoding is not None:
+        if length is not None or encoding.lower() != "chunked":
             raise ValueError("Transfer-Encoding must be chunked, with no Content-Length")
         return CHUNKED
     if length is None:
         return None
-    if not (length.isascii() and length.isdigit() and len(length) < 19):
+    is_number = length.isascii() and length.isdigit()
+    if not is_number or len(length) > 18:
         raise ValueError("Content-Length must be one number")
     return int(length)
 
@@ -80,46 +91,48 @@ def body_length(headers: dict[str, str]) -> int | None:
 class ChunkDecoder:
     """Decodes one chunked body (RFC 9112, 7.1). `done` tells when it has ended."""
 
-    def __init__(self) -> None:
-        self.done = False
-        self._left = 0
-        self._expect = "size"
-        self._trailers = 0
+    done = False
+    _expect = "size"  # what the next line is
+    _left = 0  # of this chunk's data
+    _trailers = 0
 
     def take(self, buffer: bytearray) -> bytes:
         """Remove all that can be decoded from the front of `buffer`, and return its data."""
         parts = []
         while buffer and not self.done:
             if self._left:
-                parts.append(buffer[: self._left])
+                part = buffer[: self._left]
                 del buffer[: self._left]
-                self._left -= len(parts[-1])
-                continue
-            end = buffer.find(b"\r\n", 0, 4096)
-            if end < 0:
-                if len(buffer) >= 4096:
-                    raise ValueError("a chunk's header is too long")
+                self._left -= len(part)
+                parts.append(part)
+            elif (end := buffer.find(b"\r\n", 0, _MAX_CHUNK_LINE)) >= 0:
+                line = buffer[:end].decode("latin-1")
+                del buffer[: end + 2]
+                self._read_line(line)
+            elif len(buffer) < _MAX_CHUNK_LINE:
                 break
-            line = buffer[:end].decode("latin-1")
-            del buffer[: end + 2]
-            self._read_line(line)
+            else:
+                raise ValueError("a chunk's header is too long")
         return b"".join(parts)
 
     def _read_line(self, line: str) -> None:
         if self._expect == "size":
-            size = line.partition(";")[0]
-            hexadecimal = 0 < len(size) < 16 and not size.strip("0123456789abcdefABCDEF")
-            if not (hexadecimal and is_header_value(line)):
+            size, _, extensions = line.partition(";")
+            is_number = re.fullmatch("[0-9a-fA-F]{1,15}", size)
+            if not (is_number and is_header_value(extensions)):
                 raise ValueError("malformed chunk size")
             self._left = int(size, 16)
-            self._expect = "end of chunk" if self._left else "trailer"
+            if self._left:
+                self._expect = "end of chunk"
+            else:
+                self._expect = "trailer"
         elif self._expect == "end of chunk":
             if line:
                 raise ValueError("a chunk is longer than its size")
             self._expect = "size"
         elif line:
             self._trailers += 1
-            name = HeadParser()[line][0]
+            name, _ = HeadParser()[line]
             if self._trailers > MAX_HEADERS or name in ("content-length", "transfer-encoding"):
                 raise ValueError("malformed trailers")
         else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 SSE_KEEP_ALIVE = b": keep-alive\n\n"
+_SSE_BOM = b"\xef\xbb\xbf"
 
 
 def sse_event(data: bytes, name: bytes = b"message") -> bytes:
@@ -13,41 +14,46 @@ def sse_event(data: bytes, name: bytes = b"message") -> bytes:
 class SSEParser:
     """Cuts a byte stream into `(name, data)` events, and remembers how to resume it."""
 
-    def __init__(self, limit: int) -> None:
+    retry: float | None = None  # seconds
+    _name = b""
+    _size = 0  # of the event so far
+    _after_cr = False
+
+    def __init__(self, limit: int, last_id: str | None = None) -> None:
         self.limit = limit
-        self.last_id: str | None = None
-        self.retry: float | None = None  # seconds
-        self._id: str | None = None
-        self._name = ""
+        self.last_id = last_id
+        self._id = last_id
         self._data: list[bytes] = []
         self._partial: list[bytes] = []
-        self._size = 0
-        self._after_cr = False
 
     def feed(self, chunk: bytes) -> list[tuple[str, bytes]]:
         """The events that this chunk completes. Raises ValueError on one past the limit."""
+        if self._after_cr:  # A CRLF may be cut in two.
+            chunk = chunk.removeprefix(b"\n")
+        self._after_cr = chunk.endswith(b"\r")
         events = []
         for piece in chunk.splitlines(keepends=True):
-            split_crlf = self._after_cr and piece == b"\n"
-            self._after_cr = piece.endswith(b"\r")
-            if split_crlf:
-                continue
             self._size += len(piece)
             if self._size > self.limit + 1024:  # room for the field names
                 raise ValueError(f"an event is over max_message_size ({self.limit} bytes)")
-            self._partial.append(piece)
-            if not piece.endswith((b"\n", b"\r")):
-                continue
-            line = b"".join(self._partial).rstrip(b"\r\n").removeprefix(b"\xef\xbb\xbf")
+            text = piece.rstrip(b"\r\n")
+            self._partial.append(text)
+            if text == piece:  # The line goes on in the next chunk.
+                break
+            line = b"".join(self._partial)
             self._partial.clear()
-            if line:
+            if line := line.removeprefix(_SSE_BOM):
                 self._read_field(line)
                 continue
             if self._data:
-                events.append((self._name or "message", b"\n".join(self._data)))
+                name = self._name.decode(errors="replace")
+                data = b"\n".join(self._data)
+                events.append((name or "message", data))
             # An id counts only once its event is whole, or resuming would skip the event.
-            self.last_id = self.last_id if self._id is None else self._id
-            self._name, self._data, self._size = "", [], 0
+            self.last_id = self._id
+            self._name = b""
+            self._data = []
+            self._size = 0
         return events
 
     def _read_field(self, line: bytes) -> None:
@@ -56,9 +62,9 @@ class SSEParser:
         if field == b"data":
             self._data.append(value)
         elif field == b"event":
-            self._name = value.decode("utf-8", "replace")
+            self._name = value
         elif field == b"id" and b"\0" not in value:
-            self._id = value.decode("utf-8", "replace")
+            self._id = value.decode(errors="replace")
         elif field == b"retry" and value.isdigit() and len(value) < 10:
             self.retry = int(value) / 1000
         elif not field and not self._data:

@@ -94,8 +94,7 @@ class HTTPLink(Link):
             await self._refuse(call, connection)
         if not connection.is_event_stream():
             raise self._agent.refusal(connection, "not an event stream")
-        events = self._streams[call] = SSEParser(self._limit)
-        events.last_id = last_id
+        events = self._streams[call] = SSEParser(self._limit, last_id)
         return events
 
     async def wait(self, call: ClientCall) -> None:
