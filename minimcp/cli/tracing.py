@@ -63,8 +63,8 @@ def _relay(source: int, sink: IO[bytes], direction: str, trace: Tracer) -> None:
         while True:
             chunk = os.read(source, 65536)
             for line in splitter.feed(chunk or b"\n"):
-                if not isinstance(line, bytes):
-                    line = line.start + b"... too long"
+                if len(line) > MAX_MESSAGE_SIZE:
+                    line = line[:256] + b"... too long"
                 trace(direction, line)
             if not chunk:
                 return

@@ -23,7 +23,6 @@ from .results import (
 )
 from .runner import Returned, run_blocking
 from .session import ClientSession
-from .values import sendable
 
 if TYPE_CHECKING:
     from typing_extensions import Concatenate, ParamSpec
@@ -64,7 +63,7 @@ class AsyncClient(ClientSession):
         self, method: str, params: Mapping[str, Any] | None = None, *, timeout: float | None = None
     ) -> JsonObject:
         """Any request. The result is as the server sent it."""
-        return await self._request(sendable(method), dict(params or {}), timeout)
+        return await self._request(method, dict(params or {}), timeout)
 
     async def list_tools(self) -> list[ToolInfo]:
         """The server's tools, from every page."""

@@ -7,7 +7,6 @@ from typing import Any, Callable, NamedTuple, Protocol
 from ..core.jsonrpc import MCPError
 from ..core.lifecycle import Revision
 from ..wire.codec import JsonObject
-from ..wire.lines import Oversized
 from .runner import ClientRunner
 from .settings import ClientSettings
 from .waiting import Waiter
@@ -53,7 +52,7 @@ class LinkOwner(Protocol):
     revision: Revision | None  # once the handshake is over
     modern: bool
 
-    def receive(self, data: bytes | Oversized, carrier: ClientCall | None = None) -> None:
+    def receive(self, data: bytes, carrier: ClientCall | None = None) -> None:
         """Take one message, on any thread. `carrier` owns the stream that it came on."""
 
     def trace(self, direction: str, data: bytes) -> None:

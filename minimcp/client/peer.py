@@ -26,8 +26,8 @@ from ..core.lifecycle import (
 )
 from ..schema.problems import shown_value
 from ..version import __version__
-from ..wire.codec import JsonObject
-from ..wire.lines import Oversized
+from ..wire.codec import JsonObject, loads
+from ..wire.raw import EDGE, id_at_the_edges
 from .callbacks import ELICIT_METHOD, SAMPLE_METHOD, answer_server, client_capabilities
 from .errors import copied_error, ended_error, http_status
 from .link import ClientCall, Link, ServerNotice
@@ -131,7 +131,7 @@ class ServerPeer:
 
     def _encode_request(self, call: ClientCall, params: JsonObject) -> None:
         call.id = next(self._ids)
-        call.params = params = sendable(params)
+        call.params = params
         meta: JsonObject = {}
         if self.revision and not call.is_stream:
             meta["progressToken"] = call.id  # Progress renews the time-out, even if none is shown.
@@ -139,9 +139,9 @@ class ServerPeer:
             meta |= self._meta
             meta[META_VERSION] = call.revision.name
         if "_meta" in params:
-            meta |= object_at(params, "_meta")
+            meta |= object_at(sendable(params), "_meta")
         if meta:
-            params["_meta"] = meta
+            params = {**params, "_meta": meta}
         call.data = message_bytes(method=call.what, id=call.id, params=params)
 
     async def _await_reply(self, call: ClientCall) -> None:
@@ -167,14 +167,14 @@ class ServerPeer:
 
     # Receiving
 
-    def receive(self, data: bytes | Oversized, carrier: ClientCall | None = None) -> None:
+    def receive(self, data: bytes, carrier: ClientCall | None = None) -> None:
         limit = self.settings.limit
-        if isinstance(data, Oversized) or len(data) > limit:
+        if len(data) > limit:
             return self._unreadable(data, f"over max_message_size ({limit} bytes)")
         try:
             parsed = parse_message(data)
         except MCPError as error:
-            return self._unparsed(data, error)
+            return self._refused(data, error)
         messages = parsed if isinstance(parsed, list) else [parsed]  # batches: 2025-03-26
         for message in messages:
             if type(message) is not dict or "jsonrpc" not in message:
@@ -186,7 +186,8 @@ class ServerPeer:
             elif call := self._replied_to(message, carrier):
                 call.settle(message)
 
-    def _unparsed(self, data: bytes, error: MCPError) -> None:
+    def _refused(self, data: bytes, error: MCPError) -> None:
+        """What the core does not take is stray output, or a broken reply."""
         # Stray output with no newline, such as a progress bar, may stand before a reply.
         start = data.find(b'{"')
         if start > 0 and self.link.shared and b'"method"' not in data[start : start + 64]:
@@ -194,13 +195,18 @@ class ServerPeer:
             return self.receive(data[start:])
         self.trace("!", data)
         if error.code == PARSE_ERROR:
-            self._unreadable(data, f"unreadable. {error}")
+            return self._unreadable(data, f"unreadable. {error}")
+        message = loads(data)
+        # A line of a log in JSON may have an "id" too, but it has no "jsonrpc".
+        if type(message) is dict and "jsonrpc" in message and "method" not in message:
+            if call := self._named(message.get("id")):
+                call.settle(_malformed_reply(call, message))
 
-    def _unreadable(self, data: bytes | Oversized, why: str) -> None:
+    def _unreadable(self, data: bytes, why: str) -> None:
         """Fail the call that this was the reply to, unless the server's death explains it."""
-        ends = data if isinstance(data, Oversized) else Oversized(data)
-        call = self._named(ends.message_id())
-        if call and not self.error and (b'"result"' in ends.start or b'"error"' in ends.start):
+        call = self._named(id_at_the_edges(data))
+        start = data[:EDGE]
+        if call and not self.error and (b'"result"' in start or b'"error"' in start):
             call.settle(MCPError(BAD_REPLY, f"The reply to {call.what} is {why}"))
 
     def _replied_to(self, reply: JsonObject, carrier: ClientCall | None) -> ClientCall | None:
@@ -282,7 +288,7 @@ class ServerPeer:
                     for call in waiting:
                         holds.enter_context(call.held())
                 result = await answer_server(request, self.settings, self.runner)
-            data = message_bytes(id=request["id"], result=sendable(result))
+            data = message_bytes(id=request["id"], result=result)
         except MCPError as error:
             if error.code in LOCAL_CODES:
                 failure = error
@@ -320,6 +326,11 @@ class ServerPeer:
             self._report_change("notifications/resources/updated", uri)
 
 
+def _malformed_reply(call: ClientCall, reply: JsonObject) -> MCPError:
+    message = f"The reply to {call.what} is malformed: {shown_value(reply)}"
+    return MCPError(BAD_REPLY, message, reply)
+
+
 def _result_of(call: ClientCall) -> JsonObject:
     reply = call.reply or {}
     if isinstance(reply, MCPError):
@@ -330,8 +341,7 @@ def _result_of(call: ClientCall) -> JsonObject:
     failure = object_at(reply, "error")
     code = failure.get("code")
     if type(code) is not int:
-        message = f"The reply to {call.what} is malformed: {shown_value(reply)}"
-        raise MCPError(BAD_REPLY, message, reply)
+        raise _malformed_reply(call, reply)
     if code in LOCAL_CODES:  # A server that is itself a client has passed on one of our own.
         code = INTERNAL_ERROR
     raise MCPError(code, text_at(failure, "message"), failure.get("data"))

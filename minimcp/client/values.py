@@ -3,29 +3,46 @@
 from __future__ import annotations
 
 import enum
+import json
 import math
+import re
 from typing import Any
 
 from ..base.codes import BAD_USAGE
 from ..core.jsonrpc import MCPError
-from ..wire.codec import JsonObject, dumps, encode
+from ..wire.codec import JsonObject, dumps
 from ..wire.natural import natural
+
+# How a key ends that may have been a number, a boolean or None, and so may repeat a string.
+# The search starts from each colon, since that is the quickest.
+_SCALAR_KEY = re.compile(rb':(?<=...[-."0-9][0-9]":|"true":|false":|"null":)')
+
+
+def _unsendable(error: Exception) -> MCPError:
+    return MCPError(BAD_USAGE, f"Cannot send the message: {error}")
 
 
 def sendable(value: Any) -> Any:
-    """A copy that is made of JSON's own types, so that the codec has nothing to change."""
+    """A copy that is made of JSON's own types."""
     try:
         return _exact_json(value)
     except (TypeError, ValueError, RecursionError) as error:
-        raise MCPError(BAD_USAGE, f"Cannot send the message: {error}") from None
+        raise _unsendable(error) from None
 
 
 def message_bytes(**members: Any) -> bytes:
-    """A JSON-RPC message. Whatever the user gave must have been through `sendable`."""
+    """A JSON-RPC message. The encoder is far quicker than a copy, so it has the first try."""
+    message = {"jsonrpc": "2.0", **members}
     try:
-        return encode({"jsonrpc": "2.0", **members})
-    except (ValueError, RecursionError) as error:  # such as an integer of too many digits
-        raise MCPError(BAD_USAGE, f"Cannot send the message: {error}") from None
+        data = _strict_encoder.encode(message).encode()
+    except (TypeError, ValueError, RecursionError):
+        try:  # The copy names the cause, or else it mends keys such as dates.
+            return _strict_encoder.encode(sendable(message)).encode()
+        except (ValueError, RecursionError) as error:  # such as an integer of too many digits
+            raise _unsendable(error) from None
+    if _SCALAR_KEY.search(data):
+        sendable(message)
+    return data
 
 
 def check_unicode(text: str) -> None:
@@ -78,3 +95,12 @@ def _exact_object(mapping: dict[Any, Any]) -> JsonObject:
             raise ValueError(f"two keys of one object are both {key!r} in JSON")
         members[key] = _exact_json(value)
     return members
+
+
+_strict_encoder = json.JSONEncoder(
+    ensure_ascii=False,
+    check_circular=False,
+    allow_nan=False,
+    separators=(",", ":"),
+    default=_exact_json,
+)

@@ -205,6 +205,18 @@ def test_a_dropped_call_is_not_sent_again(make, session):
         assert (echo(client), server.methods().count("tools/call")) == (1, 4)
 
 
+@pytest.mark.parametrize("members", [{}, {"jsonrpc": "1.0", "result": {}}])
+def test_a_reply_with_a_broken_envelope_fails_its_call(make, members):
+    def streamed(request):
+        return request.stream(b"data: %b\n\n" % request.encoded(**members))
+
+    with mock() as server, make(server.url) as client:
+        for action in (streamed, lambda request: request.reply(200, request.encoded(**members))):
+            server.script = on("x", action)
+            with fails(BAD_REPLY, "malformed"):
+                client.request("x")
+
+
 def test_a_connection_that_the_server_closed_is_not_used(make):
     closed = threading.Event()
 
@@ -249,13 +261,18 @@ def test_a_server_that_changes_its_era(make):
 
 @pytest.mark.parametrize("session", ["", "s"])
 def test_a_time_out_cancels_as_the_era_requires(make, session):
-    closed = threading.Event()
-    script = on("x", lambda request: request.until_closed() and not closed.set())
+    closed, told = threading.Event(), threading.Event()
+
+    def script(request):
+        if request.method == "notifications/cancelled":
+            told.set()
+        return request.method == "x" and request.until_closed() and not closed.set()
+
     with mock(script, session) as server, make(server.url) as client:
         with fails(REQUEST_TIMEOUT):
             client.request("x", timeout=0.1)
-        assert closed.wait(20)
-    assert ("notifications/cancelled" in server.methods()) == bool(session)
+        assert closed.wait(20) and (not session or told.wait(20))
+    assert told.is_set() == bool(session)
 
 
 def test_a_byte_now_and_then_does_not_renew_the_time_out(make):

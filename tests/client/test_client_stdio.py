@@ -329,7 +329,15 @@ def test_unreadable_replies_fail_only_their_call(make):
     cases = {
         "say('x' * 20000)": "max_message_size",
         "send(id=id, result={'n': float('nan')})": "NaN",
+        "send(result={'n': 'x' * 200000}, id=id)": "max_message_size",
         "send(id=id, result=5)": "malformed",
+        "send(id=id)": "malformed",
+        "send(id=id, outcome={})": "malformed",
+        "send(id=id, error='no')": "malformed",
+        "send(id=id, result={}, jsonrpc='1.0')": "malformed",
+        "send(id=id, error={'code': 1, 'message': ''}, jsonrpc=2)": "malformed",
+        "raw(b'working...'); send(id=id)": "malformed",
+        "raw(json.dumps([{'jsonrpc': '2.0', 'id': id}]).encode() + b'\\n')": "malformed",
         "send(id=id, result={'content': 5})": "not an array",
         "send(id=id, result={'content': [5]})": "5",
         "send(id=id, result={'resultType': 'task'})": "task",
@@ -343,6 +351,20 @@ def test_unreadable_replies_fail_only_their_call(make):
         with fails(-32603, "passed on"):
             run(client, "send(id=id, error={'code': -31002, 'message': 'passed on'})")
         assert run(client, "say(1)") == 1
+
+
+def test_what_only_looks_like_a_broken_reply_fails_no_call(make):
+    cases = [
+        "raw(json.dumps({'level': 30, 'id': id, 'error': 'a log'}).encode() + b'\\n')",
+        "send(id=id, method=5)",
+        "send(id=id, method='ping', jsonrpc='1.0')",
+        "send(id=[id])",
+        "send(id=id + 1000)",
+        "raw(b'5\\n')",
+    ]
+    with make(scripted()) as client:
+        for code in cases:
+            assert run(client, f"{code}; say(1)") == 1
 
 
 def test_pages():

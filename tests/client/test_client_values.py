@@ -16,6 +16,8 @@ from minimcp import BAD_USAGE, Client, Context, MCPServer
 
 LONE = "report\udce9.txt"
 DAY = datetime.date(2026, 1, 2)
+ENDLESS = []
+ENDLESS.append(ENDLESS)
 
 
 @dataclasses.dataclass
@@ -62,7 +64,16 @@ def traced(make, **options):
         ({float("nan"): 1}, "float nan"),
         ({1: "a", "1": "b"}, "two keys"),
         ({DAY: "a", "2026-01-02": "b"}, "two keys"),
+        ([{"a": {-1: "a", "-1": "b"}}], "two keys"),
+        ({"1e+300": "a", 1e300: "b"}, "two keys"),
+        ({1.5e-7: "a", "1.5e-07": "b"}, "two keys"),
+        ({True: "a", "true": "b"}, "two keys"),
+        ({False: "a", "false": "b"}, "two keys"),
+        (Box({None: "a", "null": "b"}), "two keys"),
+        ({None: "a", "null": "b"}, "two keys"),
         ({(1, 2): "a"}, "tuple"),
+        ([decimal.Decimal("NaN")], "missing value"),
+        (ENDLESS, "recursion"),
     ],
     ids=lambda value: ascii(value)[:20],
 )
@@ -141,6 +152,7 @@ def test_other_values_are_sent_exactly():
     sent, client = traced(Client)
     with client:
         check()
+        assert as_sent({1: "a", "2": "b", None: "c"}) == {"1": "a", "2": "b", "null": "c"}
         digits = "0.10000000000000000000001"
         assert as_sent({DAY: decimal.Decimal(digits), 2: (2**70,), None: Box(Colour.RED)}) == {
             "2026-01-02": digits,

@@ -12,7 +12,8 @@ from fuzz.served import make_server
 
 from minimcp import MCPServer
 from minimcp.server.http.connection import HTTPConnection
-from minimcp.wire.lines import LineSplitter, Oversized
+from minimcp.wire.lines import LineSplitter
+from minimcp.wire.raw import EDGE, id_at_the_edges
 from minimcp.wire.sse import SSEParser
 from minimcp.wire.templates import UriTemplate
 
@@ -190,15 +191,16 @@ def jsonrpc(data):
     splitter = LineSplitter(LINE_LIMIT)
     lines = [line for piece in [*pieces_of(data), b"\n"] for line in splitter.feed(piece)]
     whole = [line for line in data[1:].split(b"\n") if not_blank(line)]
-    lines = [line for line in lines if isinstance(line, Oversized) or not_blank(line)]
     assert len(lines) == len(whole)
     _server._session.revision = None  # Each input is a new client.
     for line, original in zip(lines, whole):
         if len(original) <= LINE_LIMIT:
             assert line == original
             check_reply(line, _server.handle(line))
-        elif (id := line.message_id()) is not None:
-            assert (line.start, line.end) == (original[:256], original[-256:])
+            continue
+        assert LINE_LIMIT < len(line) <= len(original)
+        assert (line[:EDGE], line[-EDGE:]) == (original[:EDGE], original[-EDGE:])
+        if (id := id_at_the_edges(line)) is not None:
             try:
                 message = strict_json(original)
             except (ValueError, RecursionError):
@@ -207,7 +209,7 @@ def jsonrpc(data):
 
 
 def not_blank(line):
-    return len(line) > LINE_LIMIT or line.strip(BOM + b" \t\r")
+    return line.strip(BOM + b" \t\r")
 
 
 def uri_template(data):

@@ -9,6 +9,7 @@ from ...core.jsonrpc import MCPError
 from ...wire.headers import NAMED_BY, encode_header_value
 from ..link import ClientCall
 from ..settings import ClientSettings
+from ..values import sendable
 from .address import WebAddress, header_lines
 from .connection import WebConnection
 
@@ -91,7 +92,7 @@ class WebAgent:
         if call.revision.modern:  # streamable-http, "Request Metadata"
             lines += f"Mcp-Method: {encode_header_value(call.what)}\r\n"
             if key := NAMED_BY.get(call.what):
-                name = call.params.get(key)
+                name = sendable(call.params.get(key))
                 lines += f"Mcp-Name: {encode_header_value(name)}\r\n"
         elif self.session and to.origin == self._session_origin:
             lines += f"Mcp-Session-Id: {self.session}\r\n"
