@@ -99,7 +99,7 @@ class Core:
         if isinstance(error, MCPError):
             try:
                 return request.refuse(error)
-            except (TypeError, ValueError, RecursionError) as worse:  # It has no JSON form.
+            except Exception as worse:  # It has no JSON form.
                 error = worse
         text = str(error) if isinstance(error, ToolError) else self.explain(request, error)
         if request.method == "tools/call":

@@ -231,12 +231,12 @@ class MiniServer:
                 variables = own_variables(contextvars.copy_context())
                 value = variables.run(handler.call, request, arguments)
                 return variables.run(handler.result, request, value)
-            except SystemExit as error:
-                if os.getpid() != process:
-                    raise  # The handler's own fork is ending.
-                raise RuntimeError("the handler called sys.exit()") from error
             except Exception as error:
                 raise handler.failure(request, error)  # noqa: B904 - It may be the same error.
+            except BaseException as error:  # sys.exit() in a tool must not end the server.
+                if isinstance(error, KeyboardInterrupt) or os.getpid() != process:
+                    raise  # Ctrl-C does, and the tool's own fork may end.
+                raise RuntimeError(f"the handler raised {error!r}") from error
 
         return run
 

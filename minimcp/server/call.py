@@ -41,7 +41,10 @@ class LiveSession(Session):
     unavailable: MCPError | None = None
 
     def __init__(self) -> None:
-        self.calls: set[Call] = set()  # those whose reply is not yet written
+        self.calls: dict[object, Call] = {}  # by id, those whose reply is not yet written
+
+    def open_calls(self) -> list[Call]:
+        return list(self.calls.values())
 
 
 class Channel:
@@ -107,7 +110,10 @@ class Call(Request, Work):
         self._deliver = finish
         self._once = threading.Lock()
         self._end_hooks: list[Callable[[], object]] = []
-        self.session.calls.add(self)
+        self._key: object = self.id
+        if self.session.calls.setdefault(self.id, self) is not self:  # The id is in use twice.
+            self._key = object()
+            self.session.calls[self._key] = self
 
     @property
     def capabilities(self) -> JsonObject:
@@ -132,7 +138,7 @@ class Call(Request, Work):
                 self._run_end_hooks()
             self._deliver(reply, error)
         finally:
-            self.session.calls.remove(self)
+            del self.session.calls[self._key]
 
     def when_ended(self, hook: Callable[[], object]) -> None:
         """Hooks run once, the latest first, just before the reply is written."""

@@ -213,8 +213,9 @@ class Context(Injected, _Subscriptable["_FirstParameter", "_SecondParameter"]):
         outer = self._call.channel
         channel = Channel(self._scheduler, outer.session, outer.variables)
         channel.solo = True
-        channel.loop = self._scheduler.running_loop()
-        channel.mode = "host" if channel.loop else "caller"
+        loop = self._scheduler.running_loop()
+        channel.loop = loop or outer.loop
+        channel.mode = "host" if loop else "caller"
         channel.headers = outer.headers
         channel.access_token = outer.access_token
         channel.caller = outer.caller

@@ -56,7 +56,7 @@ class Engine(MiniCore):
         parent = scheduler.current.get(None)
         try:
             if parent and parent in scheduler.jobs:
-                call.when_ended(scheduler.nest(call, parent))
+                scheduler.nest(call, parent)
             if self.guard.needed:
                 self.guard.submit(call)
             else:
@@ -72,9 +72,9 @@ class Engine(MiniCore):
             session.ready = session.revision is not None
         elif method == "notifications/cancelled" and isinstance(params, dict):
             id = params.get("requestId")
-            for call in list(session.calls):
-                if call.id == id and type(id) is not bool and call.method != "initialize":
-                    call.cancel()
+            call = session.calls.get(id) if type(id) in (int, str) else None
+            if call and call.method != "initialize":
+                call.cancel()
         elif method is None:
             if dialogue := self.dialogues.get(str(message.get("id"))):
                 dialogue.responded(message, session)
@@ -83,7 +83,7 @@ class Engine(MiniCore):
 
     def disconnect(self, session: LiveSession) -> None:
         self.subscriptions.forget(session)
-        for call in list(session.calls):
+        for call in session.open_calls():
             call.cancel()
 
     def shows(self, entry: Entry, request: Request) -> bool:

@@ -43,7 +43,7 @@ class StdioService(Service):
         self._stdio.closed = True
 
     def calls(self) -> list[Call]:
-        return list(self._session.calls)
+        return self._session.open_calls()
 
     def unanswered(self) -> int:
         return self._turn.has_line + len(self._session.calls)

@@ -117,7 +117,9 @@ class Dialogue:
         request = self.current
         if self._token or request is None or not self._queue:
             return
-        if len(self._dialogues) >= self._dialogues.max_waiting:
+        waiting = list(self._dialogues.values())
+        held = sum(len(dialogue.call.data) for dialogue in [*waiting, self])
+        if len(waiting) >= self._dialogues.max_waiting or held > self._scheduler.max_held:
             self.abort(MCPError(SERVER_BUSY, "Too many calls await an answer (max_waiting)"))
             return
         self._token = WAITING_PREFIX + os.urandom(24).hex()

@@ -179,7 +179,7 @@ class HTTPService(Service):
         calls = set()
         for connection in list(self.connections):
             if exchange := connection.exchange:
-                calls |= exchange.session.calls
+                calls.update(exchange.session.open_calls())
         return list(calls)
 
     def unanswered(self) -> int:

@@ -57,7 +57,7 @@ class Scheduler:
             "offloaded": Lane(limits.max_threads, math.inf),  # asyncio.to_thread
         }
         self.serial_lane = self._lanes["threads"] if limits.serial else None
-        self._max_held = 2 * (max(limits.max_message_size, 32 << 20) + JOB_OVERHEAD)  # in a lane
+        self.max_held = 2 * (max(limits.max_message_size, 32 << 20) + JOB_OVERHEAD)  # in a lane
         self._process = os.getpid()
         self._own_loop: LoopThread | None = None
         self._starting_loop = threading.Lock()
@@ -74,8 +74,10 @@ class Scheduler:
         """Run `function`, now or later, and give its outcome to the step. Or raise MCPError."""
         lane = self._lanes["tasks" if awaited and step.lane == "threads" else step.lane]
         job = Job(step, work, function, lane, awaited or step.lane == "tasks")
-        if lane in work.blocked or lane.held + job.size > self._max_held:
-            self._make_way(job)
+        if work.outer:
+            self._refuse_deadlock(job)
+        if lane.held + job.size > self.max_held:
+            self._wait_for_room(job)
         reader = None
         if work.mode in ("pipe", "sockets") and not (step.slow or lane is self.serial_lane):
             reader = self.readers.get(threading.get_ident())
@@ -92,28 +94,45 @@ class Scheduler:
             else:
                 here = work.mode == "caller"
             if here:
-                lane.running.add(job)
-            else:
+                if lane is not self.serial_lane:  # There the pump sees to it that it runs alone.
+                    lane.running.add(job)
+            elif not (work.outer and self._is_covered(job)):
                 self._enqueue(job)
             lane.held += job.size
             self.jobs.add(job)
             work.job = job
-        if not here:
-            self._start_queued(lane)
-        elif lane is self.serial_lane:
+        if here and lane is self.serial_lane:
             self.pump.run_alone(functools.partial(job.variables.run, self._run, job))
-        else:
+        elif here:
             job.variables.run(self._run, job)
+        elif work.outer and self._is_covered(job):
+            self._start(job)
+        else:
+            self._start_queued(lane)
 
-    def _make_way(self, job: Job) -> None:
-        """Refuse a job that could never start, or for which there are no bytes to spare."""
-        lane = job.lane
-        inside = lane is self.serial_lane and self.pump.running_on == threading.get_ident()
-        if lane in job.work.blocked and not inside:
+    def _is_covered(self, job: Job) -> bool:
+        """Whether a nested job starts at once, on the place of a handler that waits for it.
+
+        Only for a thread must it queue, and only if none of them holds one. So it never waits
+        for a place that is held by something that waits for it.
+        """
+        return job.step.lane != "threads" or job.is_async or job.lane in job.work.outer
+
+    def _refuse_deadlock(self, job: Job) -> None:
+        work = job.work
+        if job.is_async:
+            blocked = work.blocks_loop and work.loop is None
+        else:
+            blocked = job.lane is self.serial_lane and job.lane in work.outer
+            blocked = blocked and self.pump.running_on != threading.get_ident()
+        if blocked:
             reason = "The handler that made this request blocks the thread that it needs"
             raise MCPError(INTERNAL_ERROR, reason)
+
+    def _wait_for_room(self, job: Job) -> None:
+        lane = job.lane
         may_wait = job.work.mode == "pipe" and self.running_loop() is None
-        while lane.held + job.size > self._max_held:
+        while lane.held + job.size > self.max_held:
             if not (may_wait and time.monotonic() < lane.moved + MAX_PAUSE):
                 raise busy_error("open calls hold too many bytes")
             time.sleep(0.002)
@@ -121,18 +140,16 @@ class Scheduler:
     def has_room(self, size: int) -> bool:
         """For transports to ask before they parse a large message."""
         held = max(self._lanes["threads"].held, self._lanes["tasks"].held)
-        return held + size <= self._max_held
+        return held + size <= self.max_held
 
     def _enqueue(self, job: Job) -> None:
         lane = job.lane
         full = len(lane.running) + len(lane.queue) >= lane.places + lane.max_queued
-        # A pipe has one client, which crowds out nobody but itself.
-        if full and job.work.mode != "pipe":
+        # A pipe has one client, which crowds out nobody but itself. A nested job is owed.
+        if full and job.work.mode != "pipe" and not job.work.outer:
             raise busy_error("max_queued")
         lane.queue[job] = None
         lane.moved = time.monotonic()
-        if job.work.depth:  # A handler holds a thread while it waits for this one.
-            lane.queue.move_to_end(job, last=False)
 
     def _start_queued(self, lane: Lane) -> None:
         while lane.queue:
@@ -141,36 +158,36 @@ class Scheduler:
                     return
                 job, _ = lane.queue.popitem(last=False)
                 lane.running.add(job)
-                lane.moved = time.monotonic()
-            try:
-                self._start(job)
-            except (RuntimeError, OSError) as error:  # no thread, or no descriptor for the loop
-                self._release(job)
-                job.step.fail(job.work, busy_error(error))
+            self._start(job)
 
     def _start(self, job: Job) -> None:
-        if job.is_async:
-            loop = job.work.loop or self.own_loop()
-            loop.call_soon_threadsafe(
-                lambda: loop.create_task(self._run_async(job)), context=job.variables
-            )
-        elif job.lane is self.serial_lane:
-            self.pump.post(functools.partial(job.variables.run, self._run, job))
-        else:
-            self.pool.spawn(functools.partial(job.variables.run, self._run, job))
+        try:
+            if job.is_async:
+                loop = job.work.loop or self.own_loop()
+                loop.call_soon_threadsafe(
+                    lambda: loop.create_task(self._run_async(job)), context=job.variables
+                )
+            elif job.lane is self.serial_lane:
+                self.pump.post(functools.partial(job.variables.run, self._run, job))
+            else:
+                self.pool.spawn(functools.partial(job.variables.run, self._run, job))
+        except (RuntimeError, OSError) as error:  # no thread, or no descriptor for the loop
+            self._release(job)
+            job.step.fail(job.work, busy_error(error))
 
     def _run(self, job: Job) -> None:
         step, work = job.step, job.work
         try:
             if work.cancelled:
                 return
-            if step.lane == "threads":
+            if step.lane != "offloaded":  # That belongs to the handler that began it.
                 self.current.set(job)
             started = time.perf_counter()
             try:
                 value = job.function()
             finally:
                 step.slow = time.perf_counter() - started > SLOW_JOB
+                self.current.set(None)
             if hasattr(value, "__await__") and step.lane != "offloaded":  # behind a plain wrapper
                 work.variables = contextvars.copy_context()
                 self.submit(step, work, lambda: value, awaited=True)
@@ -197,10 +214,14 @@ class Scheduler:
         # Set from inside, since a task that is cancelled before its first step never runs.
         job.task = asyncio.current_task()
         try:
-            if job.step.lane != "guards":
-                self.current.set(job)
-            if not job.work.cancelled:
-                job.step.finish(job.work, await job.function())
+            if job.work.cancelled:
+                return
+            self.current.set(job)
+            try:
+                value = await job.function()
+            finally:
+                self.current.set(None)
+            job.step.finish(job.work, value)
         except BaseException as error:
             job.step.fail(job.work, error)
         finally:
@@ -213,6 +234,7 @@ class Scheduler:
             self.jobs.remove(job)
             job.lane.running.discard(job)
             job.lane.held -= job.size
+            job.lane.moved = time.monotonic()
             if job.reader:  # Under the lock, its turn is either over already or goes on.
                 job.reader.steps.pop()
             if job.work.job is job:
@@ -233,7 +255,7 @@ class Scheduler:
                 task.get_loop().call_soon_threadsafe(task.cancel)
 
     def pause(self, job: Job) -> Callable[..., None]:
-        """Lend a job's place while it waits, until the returned function is called."""
+        """Lend a job's place while it waits for the client, until the result is called."""
 
         def resume(*outcome: object) -> None:
             with self._lock:
@@ -243,24 +265,24 @@ class Scheduler:
 
         with self._lock:
             job.waits += 1
-            if job.lane is not self.serial_lane:
-                job.lane.running.discard(job)
+            job.lane.running.discard(job)
         self._start_queued(job.lane)
         return resume
 
-    def nest(self, work: Work, parent: Job) -> Callable[..., None]:
-        """A handler makes a request of its own server. Call the result when that has ended."""
-        work.depth = parent.work.depth + 1
-        if work.depth > MAX_DEPTH:
+    def nest(self, work: Work, parent: Job) -> None:
+        """Note that a handler has made this request of its own server."""
+        work.outer = (*parent.work.outer, parent.lane)
+        if len(work.outer) > MAX_DEPTH:
             raise MCPError(INTERNAL_ERROR, f"Handlers have called one another {MAX_DEPTH} deep")
-        work.blocked = parent.work.blocked
-        if parent.lane is self.serial_lane:
-            work.blocked |= {parent.lane}
-            if self.pump.running_on == threading.get_ident():
-                work.mode = "caller"
-        if work.loop is None and self.on_own_loop():
-            work.blocked |= {self._lanes["tasks"]}
-        return self.pause(parent)
+        if self.pump.running_on == threading.get_ident():
+            work.mode = "caller"
+        blocks_loop = work.loop is None and self.on_own_loop()
+        work.blocks_loop = blocks_loop or parent.work.blocks_loop
+
+    def _offload(self, step: Step[SomeWork], work: SomeWork, function: Callable[[], Any]) -> None:
+        if parent := self.current.get(None):
+            work.outer = parent.work.outer
+        self.submit(step, work, function)
 
     def own_loop(self) -> AbstractEventLoop:
         """Started on first use, since importing asyncio takes longer than all the rest."""
@@ -268,7 +290,7 @@ class Scheduler:
             if self._own_loop is None:
                 from .loop import LoopThread
 
-                self._own_loop = LoopThread(self.pool, self.submit)
+                self._own_loop = LoopThread(self.pool, self._offload)
         return self._own_loop.loop
 
     def on_own_loop(self) -> bool:

@@ -39,10 +39,10 @@ class Work:
     variables = contextvars.Context()  # Each of its jobs gets a copy.
     cancelled = False
     job: Job | None = None  # the latest, until it ends
-    # For a request that a handler makes of its own server: how many handlers wait for it, and
-    # the lanes that cannot move while they do.
-    depth = 0
-    blocked: frozenset[Lane] = frozenset()
+    # If a handler has made this request of its own server: the lanes of the handlers that wait
+    # for it, and whether one of them blocks our event loop meanwhile.
+    outer: tuple[Lane, ...] = ()
+    blocks_loop = False
 
     def fail(self, error: BaseException) -> None:
         raise NotImplementedError
@@ -79,7 +79,7 @@ class Job:
         self.variables = own_variables(work.variables)
         self.reader: Reader | None = None  # the one that runs it, if any
         self.task: Task[None] | None = None
-        self.waits = 0  # for how many answers or nested requests; it has no place meanwhile
+        self.waits = 0  # for how many answers of the client; it has no place meanwhile
 
 
 class Lane:
