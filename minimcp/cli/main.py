@@ -9,6 +9,7 @@ import sys
 from typing import Any, NamedTuple, NoReturn
 
 from ..version import __version__
+from .parts import PARTS
 from .terminal import complain
 
 
@@ -99,7 +100,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--base-url": {"required": True, "help": "of an OpenAI-style API; key: $MINIMCP_API_KEY"},
     "--model": {"required": True},
     "-o": {"metavar": "FILE", "help": "default: stdout"},
-    "--only": {"action": "append", "choices": ["core", "stdio", "client"], "help": "repeatable"},
+    "--only": {"action": "append", "choices": list(PARTS), "help": "repeatable"},
 }
 _TARGET = "TARGET is a URL, a .py file, a quoted command or an mcpServers .json file."
 

@@ -1,4 +1,4 @@
-"""The rules of the package's layout. The single file is only right while they hold."""
+"""The package's size, and the rules of its layout, on which the single file rests."""
 
 import ast
 import builtins
@@ -6,8 +6,19 @@ import collections
 import sys
 
 import pytest
-from linecount import code_lines, folder_lines
+from codesize import is_docstring, size_of
+from copies import copy
 from support import ROOT
+
+from minimcp.cli.parts import ACCELERATOR
+
+# tests/helpers/codesize.py says what a line and a node are.
+MAX_NODES = {"minimcp/core": 1650}
+MAX_LINES = {"minimcp/core": 370, "examples/core_only.py": 25}
+MAX_VENDORED_NODES = {"mini": 10800, "stdio": 27100}
+MAX_NODES_A_LINE = 4.7
+DENSER_FOLDERS = {"minimcp/wire": 5.1, "minimcp/server/asking": 5.1}
+MAX_CIRCLE = 2  # files that import each other
 
 PACKAGE = ROOT / "minimcp"
 RANKS = {
@@ -29,6 +40,7 @@ TREES = {
 }
 MODULES = {name: tree for name, tree in TREES.items() if not name.endswith("__init__")}
 JOINED = {name: tree for name, tree in MODULES.items() if not name.startswith(("cli.", "__main__"))}
+FOLDERS = sorted(path.parent.relative_to(ROOT).as_posix() for path in PACKAGE.rglob("__init__.py"))
 
 
 def nodes(modules, *kinds):
@@ -49,15 +61,19 @@ def top_level(tree):
         yield from node.body if is_for_type_checkers(node) else [node]
 
 
+def assigned_names(node):
+    if not isinstance(node, (ast.Assign, ast.AnnAssign)):
+        return []
+    targets = getattr(node, "targets", None) or [node.target]
+    names = [name for target in targets for name in ast.walk(target) if isinstance(name, ast.Name)]
+    return [name.id for name in names if isinstance(name.ctx, ast.Store)]
+
+
 def defined_names(tree):
     for node in top_level(tree):
         if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
             yield node.name
-        elif isinstance(node, (ast.Assign, ast.AnnAssign)):
-            for target in getattr(node, "targets", None) or [node.target]:
-                for name in ast.walk(target):
-                    if isinstance(name, ast.Name) and isinstance(name.ctx, ast.Store):
-                        yield name.id
+        yield from assigned_names(node)
 
 
 def public_names():
@@ -94,15 +110,30 @@ def test_imports_have_the_forms_that_can_be_joined():
     assert not wrong
 
 
-def test_a_module_holds_only_imports_and_definitions():
-    kinds = (ast.Import, ast.ImportFrom, ast.Assign, ast.AnnAssign, ast.Expr)
-    kinds += (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-    found = [(name, node) for name, tree in JOINED.items() for node in top_level(tree)]
-    assert not [f"{name}:{node.lineno}" for name, node in found if not isinstance(node, kinds)]
+def test_a_module_holds_only_its_docstring_imports_and_definitions():
+    """The single file leaves out a statement unless something uses a name that it defines."""
+    kinds = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+    wrong = []
+    for name, tree in JOINED.items():
+        first, *rest = top_level(tree)
+        if not is_docstring(first):
+            wrong.append(f"{name} has no docstring")
+        for node in rest:
+            if not (isinstance(node, kinds) or assigned_names(node)):
+                wrong.append(f"{name}:{node.lineno}")
+    assert not wrong
+
+
+def test_each_import_of_the_accelerator_begins_an_if_block_that_can_be_dropped():
+    blocks = [node for _, node in nodes(JOINED, ast.If) if not node.orelse]
+    beginnings = [block.body[0] for block in blocks]
+    for name, node in nodes(JOINED, ast.ImportFrom):
+        if node.level and target_of(name, node) == ACCELERATOR:
+            assert node in beginnings, f"{name}:{node.lineno}"
 
 
 def test_the_init_of_a_layer_holds_only_a_docstring():
-    assert not [path for path in PACKAGE.glob("*/**/__init__.py") if code_lines(path)]
+    assert not [path for path in PACKAGE.glob("*/**/__init__.py") if size_of(path).lines]
 
 
 def test_top_level_names_are_unique():
@@ -116,10 +147,10 @@ def test_top_level_names_are_unique():
             owners[name].add(module)
         for node in top_level(tree):
             if isinstance(node, ast.Import) or isinstance(node, ast.ImportFrom) and not node.level:
+                origin = getattr(node, "module", "the standard library")
                 for item in node.names:
-                    owners[item.name.partition(".")[0]].add("the standard library")
-    shared = {name: modules for name, modules in owners.items() if len(modules) > 1}
-    assert not {name: shared[name] for name in shared.keys() - {"TYPE_CHECKING", "__all__"}}
+                    owners[item.name.partition(".")[0]].add(origin)
+    assert not {name: modules for name, modules in owners.items() if len(modules) > 1}
 
 
 def test_at_most_one_module_of_a_standard_package_is_imported_at_the_top():
@@ -160,9 +191,66 @@ def test_each_public_name_is_defined_where_the_table_says():
     assert not [pair for pair in public_names() if pair[1] not in defined_names(JOINED[pair[0]])]
 
 
-@pytest.mark.parametrize(
-    "count, path, limit",
-    [(folder_lines, "minimcp/core", 370), (code_lines, "examples/core_only.py", 25)],
-)
-def test_the_core_stays_small(count, path, limit):
-    assert 0 < count(ROOT / path) <= limit
+def test_no_circle_of_imports_is_large():
+    """Imports for types and inside functions count too."""
+    imports = collections.defaultdict(set)
+    for name, node in nodes(MODULES, ast.ImportFrom):
+        if node.level:
+            target = target_of(name, node)
+            inner = [f"{target}.{item.name}".lstrip(".") for item in node.names]
+            imports[name].update([target, *inner])
+    reach = {}
+    for name in MODULES:
+        reach[name] = set()
+        waiting = set(imports[name])
+        while waiting:
+            reach[name] |= waiting
+            waiting = {target for other in waiting for target in imports[other]} - reach[name]
+    for name in MODULES:
+        circle = [other for other in MODULES if other in reach[name] and name in reach[other]]
+        assert len(circle) <= MAX_CIRCLE, circle
+
+
+def is_private(path):
+    return any(word.startswith("_") and not word.endswith("__") for word in path.split("."))
+
+
+def test_nothing_private_is_taken_from_the_standard_library():
+    paths = []
+    modules = set()
+    for name, node in nodes(TREES, ast.Import):
+        paths += [(name, item.name) for item in node.names]
+        modules.update(item.name.partition(".")[0] for item in node.names)
+    for name, node in nodes(TREES, ast.ImportFrom):
+        if not node.level:
+            paths += [(name, f"{node.module}.{item.name}") for item in node.names]
+    for name, node in nodes(TREES, ast.Attribute):
+        if isinstance(node.value, ast.Name) and node.value.id in modules:
+            paths.append((name, ast.unparse(node)))
+    documented = ["os._exit", "sys._getframe"]
+    assert not [(name, path) for name, path in paths if is_private(path) and path not in documented]
+
+
+def test_type_checking_comes_from_typing():
+    assignments = nodes(TREES, ast.Assign, ast.AnnAssign)
+    assert not [name for name, node in assignments if "TYPE_CHECKING" in assigned_names(node)]
+
+
+@pytest.mark.parametrize("path", MAX_NODES)
+def test_nodes(path):
+    assert 0 < size_of(ROOT / path).nodes <= MAX_NODES[path]
+
+
+@pytest.mark.parametrize("path", MAX_LINES)
+def test_lines(path):
+    assert 0 < size_of(ROOT / path).lines <= MAX_LINES[path]
+
+
+@pytest.mark.parametrize("part", MAX_VENDORED_NODES)
+def test_nodes_of_a_single_file(part):
+    assert 0 < size_of(copy(part)).nodes <= MAX_VENDORED_NODES[part]
+
+
+@pytest.mark.parametrize("folder", FOLDERS)
+def test_nodes_a_line(folder):
+    assert 0 < size_of(ROOT / folder).density <= DENSER_FOLDERS.get(folder, MAX_NODES_A_LINE)
