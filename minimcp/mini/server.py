@@ -267,10 +267,10 @@ class MiniServer:
         self._core.receive(message, self._session, lambda reply, error: replies.append(reply))
         return replies[0]
 
-    def run(self, transport: str = "stdio") -> None:
+    def run(self, transport: str = "stdio", **settings: Any) -> None:
         """Serve until stdin closes, or Ctrl-C."""
-        if transport != "stdio":
-            raise ValueError(f"the transport {transport!r} needs MCPServer")
+        if transport != "stdio" or settings:
+            raise ValueError("any transport but stdio, and any setting of one, needs MCPServer")
         stdio = Stdio(self._core, Session())
         with stdio.input, contextlib.suppress(KeyboardInterrupt):
             try:

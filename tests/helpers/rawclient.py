@@ -123,6 +123,19 @@ class DirectClient(RawClient):
         self.send_bytes, self.close = connection.receive, connection.close
 
 
+class HandleClient(RawClient):
+    def __init__(self, server, *arguments):
+        super().__init__(*arguments)
+        self.server = server
+
+    def send_bytes(self, data):
+        if reply := self.server.handle(data):
+            self.inbox.put(reply)
+
+    def close(self):
+        pass
+
+
 class PipeClient(RawClient):
     def __init__(self, command, *arguments, **options):
         super().__init__(*arguments)

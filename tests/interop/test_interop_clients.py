@@ -1,12 +1,12 @@
 """The official Python and TypeScript clients use a minimcp server, over pipes and sockets."""
 
-import contextlib
 import json
 import os
 import subprocess
 import sys
 
 import pytest
+from copies import on_the_mini_file
 from support import ROOT, node, npm_path, peer_python
 
 from spec.launch import listening
@@ -53,6 +53,23 @@ EXPECTED = {
 }
 
 
+def seen_by(client, transport, target, calls=CALLS, **variables):
+    if client.startswith("ts-"):
+        command = [node(), PEERS / "ts_client.cjs", client.removeprefix("ts-")]
+    else:
+        command = [peer_python(client), PEERS / "sdk_client.py"]
+    variables.update(CALLS=json.dumps(calls), NODE_PATH=str(npm_path("")))
+    done = subprocess.run(
+        [*command, transport, *target],
+        env={**os.environ, **variables},
+        capture_output=True,
+        encoding="utf-8",
+        timeout=90,
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    return json.loads(done.stdout)
+
+
 @pytest.mark.parametrize(
     ("client", "transport", "revision"),
     [
@@ -69,23 +86,28 @@ EXPECTED = {
     ],
 )
 def test_official_client(client, transport, revision):
-    if client.startswith("ts-"):
-        command = [node(), PEERS / "ts_client.cjs", client.removeprefix("ts-")]
+    if transport == "stdio":
+        seen = seen_by(client, transport, [*SERVER, "stdio"])
     else:
-        command = [peer_python(client), PEERS / "sdk_client.py"]
-    environment = {**os.environ, "CALLS": json.dumps(CALLS), "NODE_PATH": str(npm_path(""))}
-    with contextlib.ExitStack() as stack:
-        target = [*SERVER, "stdio"]
-        if transport != "stdio":
-            server = stack.enter_context(listening(*SERVER, transport, "PORT"))
-            target = [server.url + ("/sse" if transport == "sse" else "/mcp")]
-        done = subprocess.run(
-            [*command, transport, *target],
-            env=environment,
-            capture_output=True,
-            encoding="utf-8",
-            timeout=90,
-        )
-        assert transport == "stdio" or "Traceback" not in server.output()
-    assert (done.returncode, done.stderr) == (0, "")
-    assert json.loads(done.stdout) == {**EXPECTED, "revision": revision}
+        with listening(*SERVER, transport, "PORT") as server:
+            url = server.url + ("/sse" if transport == "sse" else "/mcp")
+            seen = seen_by(client, transport, [url])
+            assert "Traceback" not in server.output()
+    assert seen == {**EXPECTED, "revision": revision}
+
+
+@pytest.mark.parametrize(
+    ("client", "revision"),
+    [
+        ("sdk2", "2026-07-28"),
+        ("sdk1", "2025-11-25"),
+        ("ts-client", "2026-07-28"),
+        ("ts-sdk", "2025-11-25"),
+    ],
+)
+def test_official_client_with_the_mini_file(client, revision):
+    calls = {name: CALLS[name] for name in ("add", "person", "picture", "fail")}
+    command = on_the_mini_file(ROOT / "tests" / "helpers" / "mini_interop_server.py")
+    expected = {key: EXPECTED[key] for key in EXPECTED.keys() - {"work", "interview", "form"}}
+    expected.update(revision=revision, tools=list(calls), progress=[], logs=[], updated=[])
+    assert seen_by(client, "stdio", command, calls, NO_NOTICES="1") == expected

@@ -18,6 +18,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 warnings.simplefilter("ignore")
 MODERN = hasattr(mcp, "Client")
+NOTICES = "NO_NOTICES" not in os.environ  # A MiniServer has no logs or subscriptions.
 seen = {"progress": [], "logs": [], "updated": []}
 
 
@@ -77,7 +78,8 @@ async def connect(kind, target, *arguments):
             ) as c:
                 greeting = await c.initialize()
                 seen.update(revision=greeting.protocolVersion, instructions=greeting.instructions)
-                await c.set_logging_level("info")
+                if NOTICES:
+                    await c.set_logging_level("info")
                 yield c
 
 
@@ -107,6 +109,8 @@ async def use(client):
         await client.get_prompt("absent")
     except Exception as error:
         seen["error"] = error.error.code
+    if not NOTICES:
+        return
     if MODERN:
         async with client.listen(resource_subscriptions=["notes://todo"]) as events:
             await client.call_tool("touch", {})

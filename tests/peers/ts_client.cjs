@@ -7,6 +7,7 @@ const load = (...paths) =>
 const mcp = modern
   ? load("", "/stdio")
   : load("/types.js", ...["index", "stdio", "streamableHttp", "sse"].map((n) => `/client/${n}.js`));
+const notices = !process.env.NO_NOTICES; // A MiniServer has no logs or subscriptions.
 const seen = { progress: [], logs: [], updated: [] };
 
 function makeClient() {
@@ -68,7 +69,7 @@ async function use(client) {
   seen.resources = await names("listResources", "resources");
   seen.templates = await names("listResourceTemplates", "resourceTemplates");
   seen.prompts = await names("listPrompts", "prompts");
-  if (!modern) await client.setLoggingLevel("info");
+  if (notices && !modern) await client.setLoggingLevel("info");
   const _meta = modern ? { "io.modelcontextprotocol/logLevel": "info" } : {};
   // The 2.x client reports each round of questions as progress of its own, with no total.
   const onprogress = (p) => p.total && seen.progress.push([p.progress, p.total, p.message]);
@@ -84,6 +85,7 @@ async function use(client) {
   const suggested = await client.complete({ ref, argument: { name: "code", value: "py" } });
   seen.completion = suggested.completion.values;
   seen.error = await client.getPrompt({ name: "absent" }).catch((error) => error.code);
+  if (!notices) return;
   if (modern) await client.listen({ resourceSubscriptions: ["notes://todo"] });
   else await client.subscribeResource({ uri: "notes://todo" });
   await client.callTool({ name: "touch" });

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from copies import on_the_mini_file
 from support import ROOT, peer_python
 from wirecheck import check_message
 
@@ -13,6 +14,7 @@ from spec.launch import listening
 
 FIXTURE = ROOT / "spec" / "fixture_server.py"
 SDK_FIXTURE = ROOT / "tests" / "peers" / "sdk_fixture_server.py"
+MINI_FIXTURE = ROOT / "tests" / "helpers" / "mini_fixture_server.py"
 TRANSCRIPTS = {transcript.name: transcript for transcript in run.load()}
 
 
@@ -51,6 +53,20 @@ def test_transcript(name, transport, targets):
         revisions = revisions[-2:]
     for revision in revisions:
         run.play(TRANSCRIPTS[name], revision, transport, targets[transport], watch=check_message)
+
+
+def applies_to_mini(name):
+    """All do but those about questions, progress, logs and subscriptions, which need MCPServer."""
+    steps = " ".join(text for _, _, text in TRANSCRIPTS[name].steps)
+    notices = "progress|message|subscriptions|resources"
+    return not re.search(rf'"ask_|"logging"|"notifications/({notices})', steps)
+
+
+@pytest.mark.parametrize("name", [name for name, _ in cases("stdio") if applies_to_mini(name)])
+def test_transcript_on_the_mini_file(name):
+    command = on_the_mini_file(MINI_FIXTURE)
+    for revision in TRANSCRIPTS[name].revisions_on("stdio"):
+        run.play(TRANSCRIPTS[name], revision, "stdio", command, watch=check_message)
 
 
 def test_each_transcript_has_a_name_a_section_and_a_check():
