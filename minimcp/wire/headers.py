@@ -60,8 +60,9 @@ def header_matches(header: str | None, value: Any) -> bool:
             return True
         if isinstance(value, bool):
             return False
-        is_decimal = not text.strip("-.0123456789")
-        return is_decimal and float(text) == value
+        if text.strip("-.0123456789"):  # `float` takes more than plain decimals.
+            return False
+        return float(text) == value
     except ValueError:
         return False
 

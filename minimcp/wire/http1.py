@@ -26,25 +26,31 @@ def is_token(text: str) -> bool:
 
 
 def is_header_value(text: str) -> bool:
-    return text.isprintable() or not re.search(_CONTROL_CHARACTER, text)
+    if text.isprintable():  # This is far quicker than the search.
+        return True
+    return not re.search(_CONTROL_CHARACTER, text)
+
+
+def _header_field(line: str) -> tuple[str, str]:
+    """The name in lower case, and the value."""
+    name, colon, value = line.partition(":")
+    if not (colon and is_token(name) and is_header_value(value)):
+        raise ValueError(f"malformed header {name[:40]!r}")
+    return name.lower(), value.strip(" \t")
 
 
 class HeadParser(dict[str, tuple[str, str]]):
     """Parses heads.
 
-    A peer repeats most of its header lines, so this maps each line that it has checked to the
-    lower-case name and the value.
+    A peer repeats most of its header lines, so this maps each line that it has checked to its
+    field.
     """
 
     def __missing__(self, line: str) -> tuple[str, str]:
-        name, colon, value = line.partition(":")
-        if not (colon and is_token(name) and is_header_value(value)):
-            raise ValueError(f"malformed header {name[:40]!r}")
-        name = name.lower()
-        field = name, value.strip(" \t")
+        field = _header_field(line)
         if len(self) >= _MAX_KEPT_LINES:
             self.clear()
-        if len(line) <= _MAX_KEPT_LENGTH and name not in CREDENTIALS:
+        if len(line) <= _MAX_KEPT_LENGTH and field[0] not in CREDENTIALS:
             self[line] = field
         return field
 
@@ -77,13 +83,14 @@ def body_length(headers: dict[str, str]) -> int | None:
     length = headers.get("content-length")
     encoding = headers.get("transfer-encoding")
     if encoding is not None:
-        if length is not None or encoding.lower() != "chunked":
-            raise ValueError("Transfer-Encoding must be chunked, with no Content-Length")
+        if length is not None:
+            raise ValueError("Transfer-Encoding must come with no Content-Length")
+        if encoding.lower() != "chunked":
+            raise ValueError("Transfer-Encoding must be chunked")
         return CHUNKED
     if length is None:
         return None
-    is_number = length.isascii() and length.isdigit()
-    if not is_number or len(length) > 18:
+    if not re.fullmatch("[0-9]{1,18}", length):
         raise ValueError("Content-Length must be one number")
     return int(length)
 
@@ -92,7 +99,7 @@ class ChunkDecoder:
     """Decodes one chunked body (RFC 9112, 7.1). `done` tells when it has ended."""
 
     done = False
-    _expect = "size"  # what the next line is
+    _size: int | None = None  # of this chunk, once its header has come. The last has 0.
     _left = 0  # of this chunk's data
     _trailers = 0
 
@@ -116,24 +123,23 @@ class ChunkDecoder:
         return b"".join(parts)
 
     def _read_line(self, line: str) -> None:
-        if self._expect == "size":
+        if self._size is None:
             size, _, extensions = line.partition(";")
             is_number = re.fullmatch("[0-9a-fA-F]{1,15}", size)
             if not (is_number and is_header_value(extensions)):
                 raise ValueError("malformed chunk size")
-            self._left = int(size, 16)
-            if self._left:
-                self._expect = "end of chunk"
-            else:
-                self._expect = "trailer"
-        elif self._expect == "end of chunk":
+            self._size = int(size, 16)
+            self._left = self._size
+        elif self._size:
             if line:
                 raise ValueError("a chunk is longer than its size")
-            self._expect = "size"
+            self._size = None
         elif line:
             self._trailers += 1
-            name, _ = HeadParser()[line]
-            if self._trailers > MAX_HEADERS or name in ("content-length", "transfer-encoding"):
-                raise ValueError("malformed trailers")
+            if self._trailers > MAX_HEADERS:
+                raise ValueError("too many trailers")
+            name, _ = _header_field(line)
+            if name in ("content-length", "transfer-encoding"):
+                raise ValueError("a trailer may not frame the body")
         else:
             self.done = True

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 SSE_KEEP_ALIVE = b": keep-alive\n\n"
 _SSE_BOM = b"\xef\xbb\xbf"
 
@@ -15,7 +17,7 @@ class SSEParser:
     """Cuts a byte stream into `(name, data)` events, and remembers how to resume it."""
 
     retry: float | None = None  # seconds
-    _name = b""
+    _name = ""
     _size = 0  # of the event so far
     _after_cr = False
 
@@ -46,12 +48,12 @@ class SSEParser:
                 self._read_field(line)
                 continue
             if self._data:
-                name = self._name.decode(errors="replace")
+                name = self._name or "message"
                 data = b"\n".join(self._data)
-                events.append((name or "message", data))
+                events.append((name, data))
             # An id counts only once its event is whole, or resuming would skip the event.
             self.last_id = self._id
-            self._name = b""
+            self._name = ""
             self._data = []
             self._size = 0
         return events
@@ -62,10 +64,10 @@ class SSEParser:
         if field == b"data":
             self._data.append(value)
         elif field == b"event":
-            self._name = value
+            self._name = value.decode(errors="replace")
         elif field == b"id" and b"\0" not in value:
             self._id = value.decode(errors="replace")
-        elif field == b"retry" and value.isdigit() and len(value) < 10:
+        elif field == b"retry" and re.fullmatch(rb"\d{1,9}", value):
             self.retry = int(value) / 1000
         elif not field and not self._data:
             self._size = 0  # Keep-alive comments may go on for ever.
