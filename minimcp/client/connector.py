@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import math
 import os
@@ -23,8 +22,6 @@ from .runner import ClientRunner, run_blocking
 from .settings import ClientSettings
 from .waiting import SharedWork, Waiter
 
-_connectors: list[weakref.WeakSet[Connector]] = []
-
 
 def _new_link(peer: ServerPeer, sse: bool) -> Link:
     target = peer.settings.target
@@ -41,18 +38,11 @@ def _new_link(peer: ServerPeer, sse: bool) -> Link:
     return ChildLink(peer)
 
 
-def _close_at_exit(connector: Connector) -> None:
-    """Keep no strong reference to it, so that a client which is dropped can be collected."""
-    if not _connectors:  # On first use only, because importing must change nothing global.
-        _connectors.append(weakref.WeakSet())
-        atexit.register(_close_connectors)
-    _connectors[0].add(connector)
-
-
-def _close_connectors() -> None:
-    for connector in list(_connectors[0]):
-        if not connector.runner.closed.is_set():
-            run_blocking(connector.close())
+def _close_at_exit(reference: weakref.ref[Connector]) -> None:
+    """The reference is weak, so that a client which is dropped can be collected."""
+    connector = reference()
+    if connector and not connector.runner.closed.is_set():
+        run_blocking(connector.close())
 
 
 class Connector:
@@ -75,7 +65,7 @@ class Connector:
         self._settings = settings
         self._on_start = on_start
         self._peers: set[ServerPeer] = set()  # also those that start, or finish their last calls
-        _close_at_exit(self)
+        weakref.finalize(self, _close_at_exit, weakref.ref(self))
 
     def live_peer(self) -> ServerPeer | None:
         peer = self._peer
@@ -141,11 +131,9 @@ class Connector:
                 self.runner.spawn(self._reconnect)
 
     def _reconnect(self) -> None:
-        delay = 0.2
-        while not (self.runner.closed.wait(delay) or self.live_peer()):
+        while not (self.runner.closed.wait(0.2 + self._back_off) or self.live_peer()):
             with contextlib.suppress(MCPError):
                 run_blocking(self.connect(self._settings.timeout))
-            delay = min(delay * 2, 30)
 
     async def _drop(self, peer: ServerPeer, error: MCPError) -> None:
         await Waiter("close", math.inf, self.runner).offload(peer.close, error)

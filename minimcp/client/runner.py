@@ -74,7 +74,7 @@ class ClientRunner:
         try:
             if self._is_async:
                 self.loop = sys.modules["asyncio"].get_running_loop()
-        except RuntimeError:  # This is one of our own threads.
+        except (RuntimeError, KeyError):  # This is one of our own threads, or there is no asyncio.
             return None
         return self.loop
 
@@ -107,8 +107,6 @@ class ClientRunner:
             return result
         if self.loop:
             return await result
-        if isinstance(result, Coroutine):
-            result.close()
         raise TypeError("an async callback needs an AsyncClient")
 
     def _wait_for_loop(self, steps: Coroutine[Any, Any, Any]) -> Any:

@@ -105,6 +105,12 @@ def test_an_async_client_that_is_never_closed_lets_the_program_end():
     assert (done.returncode, done.stdout.strip(), done.stderr) == (0, b"[]", b"")
 
 
+def test_an_async_client_that_is_never_used_lets_the_program_end():
+    program = "from minimcp import AsyncClient; client = AsyncClient(['unused'])"
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=60)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
 def test_a_server_with_only_handle_is_a_target(make):
     class HandleOnly:
         def handle(self, data):
