@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import os
 import subprocess
 import sys
 import time
 from typing import Any, Callable, NamedTuple
 
-from ..client.child import INHERITED_VARIABLES
+from ..client.child import child_variables
 from ..core.lifecycle import NEWEST
 from ..host.clients import ServerSettings
 from ..wire.codec import dumps
@@ -61,8 +60,7 @@ def _raw_peer(settings: ServerSettings) -> RawPeer:
             if token := StoredLogin().authorization(settings.target):
                 headers["Authorization"] = token
         return RawSocket(settings.target, headers)
-    env = {name: os.environ[name] for name in INHERITED_VARIABLES if name in os.environ}
-    env.update(settings.env)
+    env = child_variables(settings.env)
     return RawPipe(settings.target, env=env, cwd=settings.cwd, stderr=subprocess.DEVNULL)
 
 

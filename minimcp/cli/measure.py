@@ -13,14 +13,14 @@ import socket
 import subprocess
 import threading
 import time
-import urllib.parse
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..client.child import end_process_tree
+from ..client.http.address import WebAddress
 from ..core.lifecycle import META_CAPABILITIES, META_CLIENT, META_VERSION, REVISIONS
 from ..wire.codec import encode, loads
-from ..wire.headers import encode_header_value
+from ..wire.headers import NAMED_BY, encode_header_value
 from ..wire.http1 import ChunkDecoder, HeadParser
 from ..wire.sse import SSEParser
 
@@ -43,11 +43,6 @@ def percentile(values: Sequence[float], percent: float) -> float:
     """The nearest-rank percentile: always one of the values."""
     rank = math.ceil(len(values) * percent / 100)
     return sorted(values)[max(rank - 1, 0)]
-
-
-class Timings(NamedTuple):
-    seconds: list[float]
-    replies: list[Any]  # as `receive` gave them
 
 
 class RawPeer(abc.ABC):
@@ -88,8 +83,8 @@ class RawPeer(abc.ABC):
         if self.modern:
             return
         hello = {"protocolVersion": revision, "capabilities": {}, "clientInfo": _CLIENT_INFO}
-        timings = self.time([self.request("initialize", hello)])
-        self._initialized(timings.replies[0])
+        _, [reply] = self.time([self.request("initialize", hello)])
+        self._initialized(reply)
 
     def _initialized(self, reply: Any) -> None:
         self.send(self.frame({"jsonrpc": "2.0", "method": "notifications/initialized"}))
@@ -110,9 +105,9 @@ class RawPeer(abc.ABC):
 
     def time(
         self, requests: Iterable[bytes], seconds: float = 0, pause: float = 0, timeout: float = 60
-    ) -> Timings:
+    ) -> tuple[list[float], list[Any]]:
         """Round trips, one by one, each after `pause`, until the requests or `seconds` run out.
-        The first is always made."""
+        The first is always made. Gives the seconds of each, and what `receive` gave."""
         times = []
         replies = []
         clock = time.perf_counter
@@ -133,7 +128,7 @@ class RawPeer(abc.ABC):
                     break
         finally:
             watchdog.cancel()
-        return Timings(times, replies)
+        return times, replies
 
 
 class RawPipe(RawPeer):
@@ -183,7 +178,7 @@ class RawSocket(RawPeer):
     """One kept connection to a Streamable HTTP server, made anew if the server closes it."""
 
     def __init__(self, url: str, headers: dict[str, str] | None = None) -> None:
-        self.url = urllib.parse.urlsplit(url)
+        self.address = WebAddress(url)
         self.headers = dict(headers or {})
         self.socket: socket.socket | None = None
 
@@ -198,7 +193,7 @@ class RawSocket(RawPeer):
     def frame(self, message: dict[str, Any]) -> bytes:
         body = encode(message)
         headers = {
-            "Host": self.url.netloc,
+            "Host": self.address.authority,
             "Content-Type": "application/json",
             **self.headers,
             "Accept": "application/json, text/event-stream",
@@ -207,22 +202,16 @@ class RawSocket(RawPeer):
         }
         if self.modern:  # basic/transports/streamable-http, "Request Metadata"
             headers["Mcp-Method"] = message["method"]
-            params = message["params"]
-            if name := params.get("name") or params.get("uri"):
-                headers["Mcp-Name"] = encode_header_value(name)
-        target = self.url.path or "/"
-        if self.url.query:
-            target += f"?{self.url.query}"
+            if key := NAMED_BY.get(message["method"]):
+                headers["Mcp-Name"] = encode_header_value(message["params"][key])
         lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-        return f"POST {target} HTTP/1.1\r\n{lines}\r\n".encode("latin-1") + body
+        return f"POST {self.address.target} HTTP/1.1\r\n{lines}\r\n".encode("latin-1") + body
 
     def _connect(self) -> socket.socket:
-        host = self.url.hostname
-        secure = self.url.scheme == "https"
-        port = self.url.port or (443 if secure else 80)
-        connection = socket.create_connection((host, port))
+        host = self.address.host
+        connection = socket.create_connection((host, self.address.port))
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        if not secure:
+        if not self.address.tls:
             return connection
         import ssl
 

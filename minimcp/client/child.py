@@ -10,12 +10,13 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Mapping
 from typing import Any
 
 from .settings import ClientSettings
 
 # What a program needs to start and to find its files. Secrets stay with the parent.
-INHERITED_VARIABLES = (
+_INHERITED_VARIABLES = (
     "HOME LANG LC_ALL LC_CTYPE LOGNAME PATH SHELL TERM TMPDIR TZ USER"
     " APPDATA COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA PATHEXT PROCESSOR_ARCHITECTURE PROGRAMFILES"
     " SYSTEMDRIVE SYSTEMROOT TEMP TMP USERNAME USERPROFILE"
@@ -37,14 +38,19 @@ def batch_command_line(argv: list[str]) -> str:
     return f'"{shell}" /e:ON /v:OFF /d /c "{" ".join(words)}"'
 
 
+def child_variables(given: Mapping[str, str] | None) -> dict[str, str]:
+    variables = {name: os.environ[name] for name in _INHERITED_VARIABLES if name in os.environ}
+    variables.update(given or {})
+    return variables
+
+
 def launch_child(
     settings: ClientSettings,
     stdin: int,
     stdout: int,
     stderr: int,
 ) -> subprocess.Popen[bytes]:
-    variables = {name: os.environ[name] for name in INHERITED_VARIABLES if name in os.environ}
-    variables.update(settings.env or {})
+    variables = child_variables(settings.env)
     argv: Any = list(map(os.fspath, settings.target))
     flags = 0
     if sys.platform == "win32":

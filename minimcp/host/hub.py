@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import concurrent.futures
-import contextlib
 import difflib
 import functools
 import inspect
 import threading
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, Callable, NamedTuple
 
 from ..base.codes import BAD_USAGE
 from ..base.log import log_fault
-from ..base.pool import Pool
 from ..client.client import Client
 from ..client.results import ToolInfo, ToolResult
+from ..client.runner import fill_future
 from ..core.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, MCPError
 from ..wire.records import TextContent
 from .adapters import (
@@ -103,7 +102,7 @@ class Hub:
     def close(self) -> None:
         """Close every client."""
         self._closed = True
-        for closing in _start_jobs([client.close for client in self.clients.values()]):
+        for closing in [_start_job(client.close) for client in self.clients.values()]:
             closing.result()
         futures = [listing.future for listing in list(self._listings.values())]
         concurrent.futures.wait(futures, RELIST_PATIENCE)
@@ -165,12 +164,15 @@ class Hub:
         if reply.cut_off:
             cause = f"Your reply was cut off or refused ({reply.stop_reason}), so no call ran."
             return [(call_id, model_error(cause)) for call_id in ids]
-        jobs = []
-        for call in reply.calls:
-            prepared = self._prepare_for_model(call.name, call.arguments)
-            jobs.append(functools.partial(_call_for_model, prepared))
-        results = [future.result() for future in _start_jobs(jobs, MAX_MODEL_CALLS)]
-        return list(zip(ids, results))
+        prepared = [self._prepare_for_model(call.name, call.arguments) for call in reply.calls]
+        places = threading.Semaphore(MAX_MODEL_CALLS)
+        futures = []
+        for call in prepared:
+            places.acquire()
+            future = _start_job(_call_for_model, call)
+            future.add_done_callback(lambda _: places.release())
+            futures.append(future)
+        return [(call_id, future.result()) for call_id, future in zip(ids, futures)]
 
     def _prepare_for_model(self, name: str, arguments: Any) -> Callable[..., ToolResult]:
         try:
@@ -214,7 +216,7 @@ class Hub:
             for server in self.clients:
                 listing = self._listings.get(server)
                 if listing is None or listing.future.done():
-                    [future] = _start_jobs([functools.partial(self._list_server, server)])
+                    future = _start_job(self._list_server, server)
                     deadline = time.monotonic() + RELIST_PATIENCE
                     self._listings[server] = _HubListing(future, deadline)
         for listing in list(self._listings.values()):
@@ -255,24 +257,9 @@ def _call_for_model(call: Callable[[], ToolResult]) -> ModelResult:
         return model_error(error)
 
 
-def _start_jobs(
-    jobs: Sequence[Callable[[], Any]], at_once: int | None = None
-) -> list[concurrent.futures.Future[Any]]:
-    places = threading.Semaphore(at_once or len(jobs))
-
-    def run(job: Callable[[], Any], future: concurrent.futures.Future[Any]) -> None:
-        try:
-            future.set_result(job())
-        except BaseException as error:
-            future.set_exception(error)
-        places.release()
-
-    futures = []
-    # No idle thread is kept: in a forked process it would be gone, and its job would never run.
-    with contextlib.closing(Pool()) as pool:
-        for job in jobs:
-            future: concurrent.futures.Future[Any] = concurrent.futures.Future()
-            futures.append(future)
-            places.acquire()
-            pool.spawn(functools.partial(run, job, future))
-    return futures
+def _start_job(work: Callable[..., Any], *arguments: Any) -> concurrent.futures.Future[Any]:
+    """No idle thread is kept: in a forked process it would be gone, and its job would never run."""
+    future: concurrent.futures.Future[Any] = concurrent.futures.Future()
+    job = functools.partial(fill_future, future, work, *arguments)
+    threading.Thread(target=job, name="minimcp", daemon=True).start()
+    return future
