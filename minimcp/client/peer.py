@@ -174,7 +174,7 @@ class ServerPeer:
         try:
             parsed = parse_message(data)
         except MCPError as error:
-            return self._refused(data, error)
+            return self._refused(data, error, carrier)
         messages = parsed if isinstance(parsed, list) else [parsed]  # batches: 2025-03-26
         for message in messages:
             if type(message) is not dict or "jsonrpc" not in message:
@@ -186,7 +186,7 @@ class ServerPeer:
             elif call := self._replied_to(message, carrier):
                 call.settle(message)
 
-    def _refused(self, data: bytes, error: MCPError) -> None:
+    def _refused(self, data: bytes, error: MCPError, carrier: ClientCall | None) -> None:
         """What the core does not take is stray output, or a broken reply."""
         # Stray output with no newline, such as a progress bar, may stand before a reply.
         start = data.find(b'{"')
@@ -199,7 +199,7 @@ class ServerPeer:
         message = loads(data)
         # A line of a log in JSON may have an "id" too, but it has no "jsonrpc".
         if type(message) is dict and "jsonrpc" in message and "method" not in message:
-            if call := self._named(message.get("id")):
+            if call := self._replied_to(message, carrier):
                 call.settle(_malformed_reply(call, message))
 
     def _unreadable(self, data: bytes, why: str) -> None:

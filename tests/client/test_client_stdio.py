@@ -336,6 +336,7 @@ def test_unreadable_replies_fail_only_their_call(make):
         "send(id=id, error='no')": "malformed",
         "send(id=id, result={}, jsonrpc='1.0')": "malformed",
         "send(id=id, error={'code': 1, 'message': ''}, jsonrpc=2)": "malformed",
+        "send(id=None, error={'code': -32600}, jsonrpc='1.0')": "malformed",
         "raw(b'working...'); send(id=id)": "malformed",
         "raw(json.dumps([{'jsonrpc': '2.0', 'id': id}]).encode() + b'\\n')": "malformed",
         "send(id=id, result={'content': 5})": "not an array",

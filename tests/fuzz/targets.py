@@ -191,6 +191,7 @@ def jsonrpc(data):
     splitter = LineSplitter(LINE_LIMIT)
     lines = [line for piece in [*pieces_of(data), b"\n"] for line in splitter.feed(piece)]
     whole = [line for line in data[1:].split(b"\n") if not_blank(line)]
+    lines = [line for line in lines if len(line) <= LINE_LIMIT or not_blank(line)]
     assert len(lines) == len(whole)
     _server._session.revision = None  # Each input is a new client.
     for line, original in zip(lines, whole):
@@ -209,7 +210,8 @@ def jsonrpc(data):
 
 
 def not_blank(line):
-    return line.strip(BOM + b" \t\r")
+    """Of a line past the limit, only the edges count."""
+    return (line[:EDGE] + line[-EDGE:]).strip(BOM + b" \t\r")
 
 
 def uri_template(data):
