@@ -17,7 +17,6 @@ MAX_NODES = {"minimcp/core": 1650}
 MAX_LINES = {"minimcp/core": 370, "examples/core_only.py": 25}
 MAX_VENDORED_NODES = {"mini": 10800, "stdio": 27300}
 MAX_NODES_A_LINE = 4.7
-DENSER_FOLDERS = {"minimcp/wire": 5.1, "minimcp/server/asking": 5.1}
 MAX_CIRCLE = 2  # files that import each other
 
 PACKAGE = ROOT / "minimcp"
@@ -253,4 +252,4 @@ def test_nodes_of_a_single_file(part):
 
 @pytest.mark.parametrize("folder", FOLDERS)
 def test_nodes_a_line(folder):
-    assert 0 < size_of(ROOT / folder).density <= DENSER_FOLDERS.get(folder, MAX_NODES_A_LINE)
+    assert 0 < size_of(ROOT / folder).density <= MAX_NODES_A_LINE
