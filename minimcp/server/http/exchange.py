@@ -79,7 +79,7 @@ class Exchange(Channel, Work):
         headers: dict[str, str],
         output: Output,
     ) -> None:
-        super().__init__(scheduler, LiveSession(), variables)
+        Channel.__init__(self, scheduler, LiveSession(), variables)
         self.headers = headers
         self._access = access
         self._output = output

@@ -17,10 +17,9 @@ def header_mismatch(header: str) -> MCPError:
 
 
 def stated_version(message: JsonObject) -> object:
-    try:
-        return message["params"]["_meta"].get(META_VERSION)
-    except (KeyError, TypeError, AttributeError):
-        return None
+    params = message.get("params")
+    meta = params.get("_meta") if type(params) is dict else None
+    return meta.get(META_VERSION) if type(meta) is dict else None
 
 
 def check_mirrors(headers: Mapping[str, str], message: JsonObject, stated: object) -> None:

@@ -22,7 +22,7 @@ class Timers:
 
     def set(self, key: object, delay: float, function: Callable[[], object]) -> None:
         """Replaces the timer that has this key."""
-        when = time.monotonic() + min(delay, 1e9)
+        when = time.monotonic() + delay
         with self._lock:
             self._due[key] = when, function
             if when < self._next:
