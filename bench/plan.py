@@ -68,8 +68,8 @@ def client_row(interface, ratio):
 
 
 NO_FLOOR = (*OURS, *PEERS)
-CALL = Row("call", "One small call", targets=(*goals(25, 2)[:1], ("minimcp", "SDK, def tools", 25)))
-HTTP = Row("http", "HTTP: one call on a kept connection", interface="http", targets=goals(10, 4))
+CALL = Row("call", "One small call", targets=(*goals(25, 2.5)[:1], ("minimcp", "SDK, def tools", 25)))
+HTTP = Row("http", "HTTP: one call on a kept connection", interface="http", targets=goals(10, 3))
 BUSY = Row(
     "http-32",
     "HTTP: each call, 32 busy connections",
@@ -104,7 +104,7 @@ TARGETS = [
         targets=goals(1, 1.2) + goals(2, 3, "orjson"),
     ),
     Row("list", "Listing 200 tools", "list:200", subjects=NO_FLOOR, targets=goals(10, 10)),
-    Row("launch", "Launch to first result", "only-add", probe=Launch, targets=goals(20, 3)),
+    Row("launch", "Launch to first result", "only-add", probe=Launch, targets=goals(20, 2.4)),
     Row("memory", "Peak memory", "only-add", probe=Memory, targets=goals(5)),
     HTTP,
     BUSY,

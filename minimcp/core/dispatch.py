@@ -16,7 +16,7 @@ from .jsonrpc import (
     parse_message,
 )
 from .lifecycle import META_SERVER, META_VERSION, REVISIONS, VERSIONS, Session
-from .primitives import LATER, LISTED_KINDS, RESULT_LISTS, Catalog
+from .primitives import LATER, LISTED_KINDS, USED_KINDS, Catalog
 from .request import Finish, Request
 
 # Takes a sound message, and the bytes that it came as, off the core's hands.
@@ -38,7 +38,7 @@ class Core:
             "initialize": self.initialize,
             "ping": lambda request: {},
             **dict.fromkeys(LISTED_KINDS, self.catalog.list_page),
-            **dict.fromkeys(RESULT_LISTS, self.catalog.use),
+            **dict.fromkeys(USED_KINDS, self.catalog.use),
         }
 
     def receive(

@@ -19,8 +19,12 @@ LISTED_KINDS = {
 }
 # The field by which an entry is found, where that is not its name.
 KEY_FIELDS = {"resources": "uri", "resourceTemplates": "uriTemplate"}
-# The list that the result of each method must hold.
-RESULT_LISTS = {"tools/call": "content", "prompts/get": "messages", "resources/read": "contents"}
+# The kind of entry that each method uses, and the list that its result must hold.
+USED_KINDS = {
+    "tools/call": ("tools", "content"),
+    "prompts/get": ("prompts", "messages"),
+    "resources/read": ("resources", "contents"),
+}
 
 LATER: JsonObject = {}  # In place of a result: whoever has the request will answer it.
 
@@ -65,7 +69,7 @@ class Catalog:
 
     def use(self, request: Request) -> JsonObject:
         """Call a tool, get a prompt or read a resource."""
-        kind, _ = request.method.split("/")
+        kind, needed = USED_KINDS[request.method]
         if kind == "resources":
             entry, arguments = self.find_resource(member(request.params, "uri", str))
         else:
@@ -74,7 +78,6 @@ class Catalog:
         if entry is None:
             raise not_found(request)
         result = entry.handler(request, arguments)
-        needed = RESULT_LISTS[request.method]
         if result is LATER or isinstance(result, dict) and type(result.get(needed)) is list:
             return result
         raise TypeError(f'the handler must return a dict with a list as "{needed}"')

@@ -49,8 +49,8 @@ class Stdio:
                 return
             if len(line) > limit and len(line.removesuffix(b"\n").removesuffix(b"\r")) > limit:
                 self._refuse(line)
-            elif message := line.removeprefix(_BOM).strip():
-                self._core.receive(message, self._session, self.write, accept)
+            elif line.removeprefix(_BOM).lstrip():
+                self._core.receive(line, self._session, self.write, accept)
 
     def _refuse(self, line: bytes) -> None:
         """Read a line that is too long to its end. Only its edges are kept."""

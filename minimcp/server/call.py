@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
-import threading
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Callable
 
@@ -107,8 +106,7 @@ class Call(Request, Work):
         self.mode = channel.mode
         self.loop = channel.loop
         self.variables = channel.variables
-        self._deliver = finish
-        self._once = threading.Lock()
+        self._unfinished = [finish]  # Taking it out is one step, so only one thread can.
         self._end_hooks: list[Callable[[], object]] = []
         self._key: object = self.id
         if self.session.calls.setdefault(self.id, self) is not self:  # The id is in use twice.
@@ -128,7 +126,9 @@ class Call(Request, Work):
 
     def end(self, reply: bytes | None, error: BaseException | None) -> None:
         """Only the first ending counts, so a cancellation may race with the reply."""
-        if not self._once.acquire(False):
+        try:
+            finish = self._unfinished.pop()
+        except IndexError:
             return
         self.finish = ignore  # It referred to this call, which need not wait for the collector.
         self.error = error
@@ -136,7 +136,7 @@ class Call(Request, Work):
         try:
             if self._end_hooks:
                 self._run_end_hooks()
-            self._deliver(reply, error)
+            finish(reply, error)
         finally:
             del self.session.calls[self._key]
 

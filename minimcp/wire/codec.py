@@ -56,12 +56,12 @@ def loads(data: bytes) -> Any:
         value = loads_quickly(data)
         if value is not None:
             return value
-    text = data.decode().removeprefix("\ufeff").strip(" \t\r\n")
+    text = data.decode().removeprefix("\ufeff").lstrip(" \t\r\n")
     try:
         value, end = _decoder.raw_decode(text)  # `decode` takes a third longer over a small call.
     except (RecursionError, MemoryError):
         raise ValueError("it is nested too deeply, or too large") from None
-    if end < len(text):
+    if text[end:].strip(" \t\r\n"):
         raise json.JSONDecodeError("Extra data", text, end)
     return value
 

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import warnings
 
 import jsonschema
 from support import ROOT, shared
@@ -35,7 +36,9 @@ def validator(revision, name):
 def check_message(message, revision, method=None):
     """`method` is that of the request which this message answers, if it is known."""
     if not (os.environ.get("CI") or (ROOT.parent / "shared" / "mcp-schema").exists()):
-        return  # The behaviour is still worth testing where the schemas are absent.
+        # The behaviour is still worth testing.
+        warnings.warn("../shared/mcp-schema is absent: messages are not checked", stacklevel=1)
+        return
     if isinstance(message, list):
         assert revision == "2025-03-26"
         for item in message:

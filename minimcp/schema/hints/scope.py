@@ -45,12 +45,14 @@ class Scope:
 def _enclosing_locals(path: str, module: str) -> dict[str, Any]:
     """The locals of the functions on a qualified name. They exist only while those run."""
     names: dict[str, Any] = {}
-    frame: Any = sys._getframe()
-    while frame and "<locals>" in path:
+    if "<locals>" not in path:
+        return names
+    import traceback
+
+    for frame, _ in traceback.walk_stack(None):
         encloses = f".{frame.f_code.co_name}.<locals>" in f".{path}"
         if encloses and frame.f_globals.get("__name__") == module:
             names = {**frame.f_locals, **names}
-        frame = frame.f_back
     return names
 
 
