@@ -95,13 +95,15 @@ class Core:
             self.fail(request, error)
 
     def fail(self, request: Request, error: BaseException) -> None:
-        """The one place where an exception becomes a reply (server/tools, "Error Handling")."""
-        if isinstance(error, MCPError):
-            try:
+        """Answer a request with what went wrong (server/tools, "Error Handling")."""
+        try:
+            text = str(error)
+            if isinstance(error, MCPError):
                 return request.refuse(error)
-            except Exception as worse:  # It has no JSON form.
-                error = worse
-        text = str(error) if isinstance(error, ToolError) else self.explain(request, error)
+        except Exception as worse:  # It has no form as text or as JSON.
+            error = worse
+        if not isinstance(error, ToolError):
+            text = self.explain(request, error)
         if request.method == "tools/call":
             request.reply({"content": [{"type": "text", "text": text}], "isError": True}, error)
         else:

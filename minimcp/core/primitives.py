@@ -31,7 +31,7 @@ LATER: JsonObject = {}  # In place of a result: whoever has the request will ans
 
 class Entry(types.SimpleNamespace):
     definition: JsonObject  # as it is listed
-    handler: Callable[[Any, JsonObject], JsonObject]  # gets the request and its arguments
+    runner: Callable[[Any, JsonObject], JsonObject]  # from a request and its arguments to a result
     template: UriTemplate | None
 
 
@@ -43,7 +43,7 @@ class Catalog:
     def __init__(self) -> None:
         self.entries: dict[str, dict[str, Entry]] = {kind: {} for kind in LISTED_KINDS.values()}
 
-    def add(self, kind: str, definition: JsonObject, handler: Callable[..., JsonObject]) -> None:
+    def add(self, kind: str, definition: JsonObject, runner: Callable[..., JsonObject]) -> None:
         encode(definition)  # What cannot be sent fails now, and not in every list.
         key = definition[KEY_FIELDS.get(kind, "name")]
         template = UriTemplate(key) if kind == "resourceTemplates" else None
@@ -51,7 +51,7 @@ class Catalog:
             definition.setdefault("inputSchema", {"type": "object"})
         if key in self.entries[kind]:
             raise ValueError(f"{key!r} is already among the {kind}")
-        self.entries[kind][key] = Entry(definition=definition, handler=handler, template=template)
+        self.entries[kind][key] = Entry(definition=definition, runner=runner, template=template)
 
     def list_page(self, request: Request) -> JsonObject:
         """One page of a list. A cursor is an offset (server/utilities/pagination)."""
@@ -77,7 +77,12 @@ class Catalog:
             arguments = member(request.params, "arguments", dict, {})
         if entry is None:
             raise not_found(request)
+<<<<<<< ours
         result = entry.handler(request, arguments)
+=======
+        result = entry.runner(request, arguments)
+        needed = RESULT_LISTS[request.method]
+>>>>>>> theirs
         if result is LATER or isinstance(result, dict) and type(result.get(needed)) is list:
             return result
         raise TypeError(f'the handler must return a dict with a list as "{needed}"')

@@ -40,16 +40,14 @@ class LiveSession(Session):
     unavailable: MCPError | None = None
 
     def __init__(self) -> None:
-        self.calls: dict[object, Call] = {}  # by id, those whose reply is not yet written
-
-    def open_calls(self) -> list[Call]:
-        return list(self.calls.values())
+        self.calls: set[Call] = set()  # those whose reply is not yet written
+        self.cancellable: dict[object, Call] = {}  # those that have not ended, by id
 
 
 class Channel:
     """The way back to a client, and what its transport knows of it."""
 
-    mode: TransportMode = "host"
+    mode: TransportMode = "handoff"
     loop: AbstractEventLoop | None = None
     ordered = True  # Its messages come one after another.
     solo = False  # It carries one request and its reply, and nothing else meanwhile.
@@ -99,6 +97,7 @@ class Call(Request, Work):
     def __init__(
         self, core: Core, channel: Channel, message: JsonObject, data: bytes, finish: Finish
     ) -> None:
+        # The reply goes to `end`, which gives it to the transport's `finish`.
         Request.__init__(self, message, channel.session, self.end, core.stamp)
         self.core = core
         self.channel = channel
@@ -108,10 +107,8 @@ class Call(Request, Work):
         self.variables = channel.variables
         self._unfinished = [finish]  # Taking it out is one step, so only one thread can.
         self._end_hooks: list[Callable[[], object]] = []
-        self._key: object = self.id
-        if self.session.calls.setdefault(self.id, self) is not self:  # The id is in use twice.
-            self._key = object()
-            self.session.calls[self._key] = self
+        self.session.calls.add(self)
+        self.session.cancellable[self.id] = self
 
     @property
     def capabilities(self) -> JsonObject:
@@ -133,12 +130,13 @@ class Call(Request, Work):
         self.finish = ignore  # It referred to this call, which need not wait for the collector.
         self.error = error
         self.open = False
+        self.session.cancellable.pop(self.id, None)
         try:
             if self._end_hooks:
                 self._run_end_hooks()
             finish(reply, error)
         finally:
-            del self.session.calls[self._key]
+            self.session.calls.remove(self)
 
     def when_ended(self, hook: Callable[[], object]) -> None:
         """Hooks run once, the latest first, just before the reply is written."""

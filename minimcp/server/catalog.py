@@ -25,7 +25,7 @@ class CacheHint(Record):
 
 
 def runner_of(entry: Entry) -> Runner:
-    return cast(Runner, entry.handler)
+    return cast(Runner, entry.runner)
 
 
 class Pages:

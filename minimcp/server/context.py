@@ -215,7 +215,7 @@ class Context(Injected, _Subscriptable["_FirstParameter", "_SecondParameter"]):
         channel.solo = True
         loop = self._scheduler.running_loop()
         channel.loop = loop or outer.loop
-        channel.mode = "host" if loop else "caller"
+        channel.mode = "handoff" if loop else "caller"
         channel.headers = outer.headers
         channel.access_token = outer.access_token
         channel.caller = outer.caller

@@ -72,7 +72,7 @@ class Engine(MiniCore):
             session.ready = session.revision is not None
         elif method == "notifications/cancelled" and isinstance(params, dict):
             id = params.get("requestId")
-            call = session.calls.get(id) if type(id) in (int, str) else None
+            call = session.cancellable.get(id) if type(id) in (int, str) else None
             if call and call.method != "initialize":
                 call.cancel()
         elif method is None:
@@ -83,7 +83,7 @@ class Engine(MiniCore):
 
     def disconnect(self, session: LiveSession) -> None:
         self.subscriptions.forget(session)
-        for call in session.open_calls():
+        for call in list(session.calls):
             call.cancel()
 
     def shows(self, entry: Entry, request: Request) -> bool:

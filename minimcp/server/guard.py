@@ -46,7 +46,7 @@ class Guard(Step[Call]):
         if self.middleware and call.method == "resources/read":
             call.keep_private()
 
-    def finish(self, work: Call, value: None) -> None:
+    def succeeded(self, work: Call, value: None) -> None:
         if work.open:
             work.variables.run(work.core.serve, work)
 

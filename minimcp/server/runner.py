@@ -75,7 +75,7 @@ class Runner(Step[Call]):
         call.channel.scheduler.submit(self, call, function)
         return LATER
 
-    def finish(self, work: Call, value: Any) -> None:
+    def succeeded(self, work: Call, value: Any) -> None:
         if work.cancelled:
             return
         if isinstance(value, InputRequiredResult):
@@ -91,7 +91,7 @@ class Runner(Step[Call]):
         else:
             work.reply(result)
 
-    def fail(self, work: Call, error: BaseException) -> None:
+    def failed(self, work: Call, error: BaseException) -> None:
         if work.cancelled:
             return
         error = self._handler.failure(work, error)

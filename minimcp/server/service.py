@@ -118,7 +118,7 @@ class Service:
                 apart(self._cancel_calls)
                 self.linger(self._unfinished, lambda: GRACE)
             self.stuck = bool(self.scheduler.jobs)
-            self.finish()
+            self.after_drain()
             if self._pumps_on_main_thread and self.scheduler.pump.running_on:
                 interrupt_main_thread()  # The handler holds the very thread of run().
         finally:
@@ -184,7 +184,7 @@ class Service:
         """How many requests have a reply that is not yet written."""
         raise NotImplementedError
 
-    def finish(self) -> None:
+    def after_drain(self) -> None:
         """No reply is owed any more."""
 
     def release(self) -> None:

@@ -43,10 +43,10 @@ class StdioService(Service):
         self._stdio.closed = True
 
     def calls(self) -> list[Call]:
-        return self._session.open_calls()
+        return list(self._session.calls)
 
     def unanswered(self) -> int:
-        return self._turn.has_line + len(self._session.calls)
+        return int(self._turn.has_line) + len(self._session.calls)
 
     def release(self) -> None:
         self.engine.subscriptions.forget(self._session)

@@ -123,7 +123,7 @@ class Access(Step[Exchange]):
         exchange.caller = [bearer]
         exchange.scheduler.submit(self, exchange, functools.partial(self._verify, bearer))
 
-    def finish(self, work: Exchange, value: Any) -> None:
+    def succeeded(self, work: Exchange, value: Any) -> None:
         if flaw := self._flaw(value):
             raise self._challenge(work, 401, "invalid_token", flaw)
         work.access_token = value

@@ -98,7 +98,7 @@ class Exchange(Channel, Work):
         return any(call.method == "subscriptions/listen" for call in self.calls())
 
     def calls(self) -> list[Call]:
-        return [call for call in self.session.open_calls() if call.channel is self]
+        return [call for call in list(self.session.calls) if call.channel is self]
 
     def authorize(
         self, call: Call, scopes: Sequence[str], mirrored: dict[str, tuple[str, ...]]
@@ -194,5 +194,5 @@ class Exchange(Channel, Work):
         if self.detach:
             self.detach(self)
         elif self.modern:
-            for call in self.session.open_calls():
+            for call in list(self.session.calls):
                 call.cancel()

@@ -179,14 +179,14 @@ class HTTPService(Service):
         calls = set()
         for connection in list(self.connections):
             if exchange := connection.exchange:
-                calls.update(exchange.session.open_calls())
+                calls |= exchange.session.calls
         return list(calls)
 
     def unanswered(self) -> int:
         serving = sum(connection.owes_reply() for connection in list(self.connections))
         return serving + len(self.calls()) + (not self.closing)
 
-    def finish(self) -> None:
+    def after_drain(self) -> None:
         self.endpoint.sessions.close()
         self.post(self._close_all)
         self.linger(lambda: not self._closed, lambda: 1)

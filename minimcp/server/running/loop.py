@@ -27,7 +27,7 @@ class _Offloaded(Work):
 class _Offload(Step[_Offloaded]):
     lane = "offloaded"
 
-    def finish(self, work: _Offloaded, value: Any) -> None:
+    def succeeded(self, work: _Offloaded, value: Any) -> None:
         if work.future.running():
             work.future.set_result(value)
 

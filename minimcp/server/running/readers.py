@@ -22,10 +22,12 @@ STANDBY_TICK = 0.003  # A job that holds a reader for one whole tick loses it.
 
 
 class Reader(Turn):
+    """One thread's turn at reading a transport."""
+
     def __init__(self, read: Callable[[Turn], None]) -> None:
         self.read = read  # returns when the transport or the turn has ended
         self.steps: list[Step[Any]] = []  # those that it is running, the innermost last
-        self.jobs = 0  # how many it has begun
+        self.jobs_begun = 0
         self.watched = False
 
 
@@ -56,10 +58,10 @@ class Readers(dict[int, Reader]):
 
     def _stand_by(self, reader: Reader) -> None:
         while True:
-            jobs = reader.jobs
+            jobs = reader.jobs_begun
             time.sleep(STANDBY_TICK)
             with self._lock:
-                if reader.jobs != jobs:
+                if reader.jobs_begun != jobs:
                     continue
                 reader.watched = False
                 if not reader.steps:

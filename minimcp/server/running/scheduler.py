@@ -49,20 +49,26 @@ class Scheduler:
         self.pump = Pump(self.pool)
         self._lock = threading.Lock()
         self.readers = Readers(self.pool, self._lock)
-        self._lanes: dict[LaneName, Lane] = {
-            "threads": Lane(1 if limits.serial else limits.max_threads, limits.max_queued),
-            "tasks": Lane(MAX_TASKS, limits.max_queued),
-            # Middleware and token checks have a lane of their own, so slow tools delay no ping.
-            "guards": Lane(limits.max_threads, limits.max_queued),
-            "offloaded": Lane(limits.max_threads, math.inf),  # asyncio.to_thread
-        }
-        self.serial_lane = self._lanes["threads"] if limits.serial else None
+        self.serial_lane = Lane(1, limits.max_queued) if limits.serial else None
+        # Each depth has lanes of its own, so no job waits for the place of one that waits for it.
+        # What a handler asks for is owed to it, so only requests from outside find a queue full.
+        self._lanes = [self._new_lanes(limits, limits.max_queued)]
+        self._lanes += [self._new_lanes(limits, math.inf) for _ in range(MAX_DEPTH)]
         self.max_held = 2 * (max(limits.max_message_size, 32 << 20) + JOB_OVERHEAD)  # in a lane
         self._process = os.getpid()
         self._own_loop: LoopThread | None = None
         self._starting_loop = threading.Lock()
         # The job of the handler whose code is running, so that we know when it calls us.
         self.current: contextvars.ContextVar[Job | None] = contextvars.ContextVar("minimcp.job")
+
+    def _new_lanes(self, limits: Limits, max_queued: float) -> dict[LaneName, Lane]:
+        return {
+            "threads": self.serial_lane or Lane(limits.max_threads, max_queued),
+            "tasks": Lane(MAX_TASKS, max_queued),
+            # Middleware and token checks have a lane of their own, so slow tools delay no ping.
+            "guards": Lane(limits.max_threads, max_queued),
+            "offloaded": Lane(limits.max_threads, math.inf),  # asyncio.to_thread
+        }
 
     def submit(
         self,
@@ -72,59 +78,51 @@ class Scheduler:
         awaited: bool = False,
     ) -> None:
         """Run `function`, now or later, and give its outcome to the step. Or raise MCPError."""
-        lane = self._lanes["tasks" if awaited and step.lane == "threads" else step.lane]
-        job = Job(step, work, function, lane, awaited or step.lane == "tasks")
-        if work.outer:
+        name = "tasks" if awaited and step.lane == "threads" else step.lane
+        lane = self._lanes[work.depth][name]
+        job = Job(step, work, function, lane, awaited or name == "tasks")
+        if work.depth:
             self._refuse_deadlock(job)
         if lane.held + job.size > self.max_held:
             self._wait_for_room(job)
         reader = None
-        if work.mode in ("pipe", "sockets") and not (step.slow or lane is self.serial_lane):
+        if work.mode in ("pipe", "sockets"):
             reader = self.readers.get(threading.get_ident())
+        needs_other_thread = job.is_async or step.slow or lane is self.serial_lane
         with self._lock:
-            if job.is_async:
-                here = False
-            elif reader and not reader.over and len(lane.running) < lane.places:
-                here = True
+            if work.mode == "caller" and not job.is_async:
+                runs_on = "caller"  # It brings its own thread, so it takes no place.
+            elif (
+                not reader or reader.over or needs_other_thread or len(lane.running) >= lane.places
+            ):
+                runs_on = "another"
+                self._enqueue(job)
+            else:
+                runs_on = "reader"
+                lane.running.add(job)
                 job.reader = reader
                 reader.steps.append(step)
-                reader.jobs += 1
+                reader.jobs_begun += 1
                 if not reader.watched:
                     self.readers.watch(reader)
-            else:
-                here = work.mode == "caller"
-            if here:
-                if lane is not self.serial_lane:  # There the pump sees to it that it runs alone.
-                    lane.running.add(job)
-            elif not (work.outer and self._is_covered(job)):
-                self._enqueue(job)
             lane.held += job.size
             self.jobs.add(job)
             work.job = job
-        if here and lane is self.serial_lane:
-            self.pump.run_alone(functools.partial(job.variables.run, self._run, job))
-        elif here:
-            job.variables.run(self._run, job)
-        elif work.outer and self._is_covered(job):
-            self._start(job)
-        else:
+        if runs_on == "another":
             self._start_queued(lane)
-
-    def _is_covered(self, job: Job) -> bool:
-        """Whether a nested job starts at once, on the place of a handler that waits for it.
-
-        Only for a thread must it queue, and only if none of them holds one. So it never waits
-        for a place that is held by something that waits for it.
-        """
-        return job.step.lane != "threads" or job.is_async or job.lane in job.work.outer
+        elif lane is self.serial_lane:
+            self.pump.run_alone(functools.partial(job.variables.run, self._run, job))
+        else:
+            job.variables.run(self._run, job)
 
     def _refuse_deadlock(self, job: Job) -> None:
         work = job.work
+        blocked = False
         if job.is_async:
             blocked = work.blocks_loop and work.loop is None
-        else:
-            blocked = job.lane is self.serial_lane and job.lane in work.outer
-            blocked = blocked and self.pump.running_on != threading.get_ident()
+        elif job.lane is self.serial_lane and self.pump.running_on != threading.get_ident():
+            # The handler that has the pump may itself be waiting for the loop.
+            blocked = work.blocks_pump or work.blocks_loop and self.pump.running_on is not None
         if blocked:
             reason = "The handler that made this request blocks the thread that it needs"
             raise MCPError(INTERNAL_ERROR, reason)
@@ -139,14 +137,15 @@ class Scheduler:
 
     def has_room(self, size: int) -> bool:
         """For transports to ask before they parse a large message."""
-        held = max(self._lanes["threads"].held, self._lanes["tasks"].held)
+        lanes = self._lanes[0]
+        held = max(lanes["threads"].held, lanes["tasks"].held)
         return held + size <= self.max_held
 
     def _enqueue(self, job: Job) -> None:
         lane = job.lane
         full = len(lane.running) + len(lane.queue) >= lane.places + lane.max_queued
-        # A pipe has one client, which crowds out nobody but itself. A nested job is owed.
-        if full and job.work.mode != "pipe" and not job.work.outer:
+        # A pipe has one client, which crowds out nobody but itself.
+        if full and job.work.mode != "pipe":
             raise busy_error("max_queued")
         lane.queue[job] = None
         lane.moved = time.monotonic()
@@ -173,7 +172,7 @@ class Scheduler:
                 self.pool.spawn(functools.partial(job.variables.run, self._run, job))
         except (RuntimeError, OSError) as error:  # no thread, or no descriptor for the loop
             self._release(job)
-            job.step.fail(job.work, busy_error(error))
+            job.step.failed(job.work, busy_error(error))
 
     def _run(self, job: Job) -> None:
         step, work = job.step, job.work
@@ -192,7 +191,7 @@ class Scheduler:
                 work.variables = contextvars.copy_context()
                 self.submit(step, work, lambda: value, awaited=True)
             else:
-                step.finish(work, value)
+                step.succeeded(work, value)
         except BaseException as error:  # sys.exit() in a tool must not end the server.
             if os.getpid() != self._process:  # The tool's own fork is ending, and has no jobs.
                 self._lock = threading.Lock()
@@ -200,9 +199,9 @@ class Scheduler:
                 raise
             on_main_thread = threading.current_thread() is threading.main_thread()
             if isinstance(error, KeyboardInterrupt) and on_main_thread:
-                step.fail(work, busy_error("it was interrupted"))
+                step.failed(work, busy_error("it was interrupted"))
                 raise
-            step.fail(work, error)
+            step.failed(work, error)
         finally:
             self._release(job)
             if job.lane.queue:
@@ -221,9 +220,9 @@ class Scheduler:
                 value = await job.function()
             finally:
                 self.current.set(None)
-            job.step.finish(job.work, value)
+            job.step.succeeded(job.work, value)
         except BaseException as error:
-            job.step.fail(job.work, error)
+            job.step.failed(job.work, error)
         finally:
             job.task = None
             self._release(job)
@@ -247,7 +246,8 @@ class Scheduler:
         if job is None:
             return
         with self._lock:
-            queued = job.lane.queue.pop(job, job) is None
+            queued = job in job.lane.queue
+            job.lane.queue.pop(job, None)
         if queued:
             self._release(job)
         elif task := job.task:
@@ -271,9 +271,10 @@ class Scheduler:
 
     def nest(self, work: Work, parent: Job) -> None:
         """Note that a handler has made this request of its own server."""
-        work.outer = (*parent.work.outer, parent.lane)
-        if len(work.outer) > MAX_DEPTH:
+        if parent.work.depth == MAX_DEPTH:
             raise MCPError(INTERNAL_ERROR, f"Handlers have called one another {MAX_DEPTH} deep")
+        work.depth = parent.work.depth + 1
+        work.blocks_pump = parent.work.blocks_pump or parent.lane is self.serial_lane
         if self.pump.running_on == threading.get_ident():
             work.mode = "caller"
         blocks_loop = work.loop is None and self.on_own_loop()
@@ -281,7 +282,7 @@ class Scheduler:
 
     def _offload(self, step: Step[SomeWork], work: SomeWork, function: Callable[[], Any]) -> None:
         if parent := self.current.get(None):
-            work.outer = parent.work.outer
+            work.depth = parent.work.depth
         self.submit(step, work, function)
 
     def own_loop(self) -> AbstractEventLoop:

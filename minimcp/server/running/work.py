@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 #   "pipe": It is a Reader, so it can run a quick job. When there is no room, it can wait.
 #   "sockets": It is a Reader too, but of many clients, so it cannot wait.
 #   "caller": It waits for the reply anyway, so it runs every `def` job.
-#   "host": It belongs to the host program, and runs none.
-TransportMode = Literal["pipe", "sockets", "caller", "host"]
+#   "handoff": It belongs to the program or a web server, and runs none.
+TransportMode = Literal["pipe", "sockets", "caller", "handoff"]
 LaneName = Literal["threads", "tasks", "guards", "offloaded"]
 
 JOB_OVERHEAD = 2048  # bytes that a job holds, besides its message
@@ -34,15 +34,16 @@ class Work:
     """A request."""
 
     data = b""  # the message as it came
-    mode: TransportMode = "host"
+    mode: TransportMode = "handoff"
     loop: AbstractEventLoop | None = None  # the host's, if async handlers are to run there
     variables = contextvars.Context()  # Each of its jobs gets a copy.
     cancelled = False
     job: Job | None = None  # the latest, until it ends
-    # If a handler has made this request of its own server: the lanes of the handlers that wait
-    # for it, and whether one of them blocks our event loop meanwhile.
-    outer: tuple[Lane, ...] = ()
+    # If a handler has made this request of its own server: how many handlers wait for it, and
+    # whether one of them blocks our event loop or the pump meanwhile.
+    depth = 0
     blocks_loop = False
+    blocks_pump = False
 
     def fail(self, error: BaseException) -> None:
         raise NotImplementedError
@@ -57,10 +58,10 @@ class Step(Generic[SomeWork]):
     lane: LaneName = "guards"
     slow = True  # until it has been seen to be quick
 
-    def finish(self, work: SomeWork, value: Any) -> None:
+    def succeeded(self, work: SomeWork, value: Any) -> None:
         raise NotImplementedError
 
-    def fail(self, work: SomeWork, error: BaseException) -> None:
+    def failed(self, work: SomeWork, error: BaseException) -> None:
         work.fail(error)
 
 

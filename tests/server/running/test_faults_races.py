@@ -58,7 +58,7 @@ def asks(n: int, ctx: Context, limit: float = 0) -> int:
 @server.resource("state://all")
 def state():
     engine = server._core
-    lanes = engine.lifespan.scheduler._lanes
+    lanes = engine.lifespan.scheduler._lanes[0]
     places = [len(lanes["threads"].running), len(lanes["tasks"].running), len(engine.dialogues)]
     return dict(twice=len(runs) - len(set(runs)), most=most[0], places=places)
 
