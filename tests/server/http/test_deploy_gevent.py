@@ -14,7 +14,7 @@ def test_progress_questions_and_reads():
         for revision in (NEWEST, LEGACY):
             with WebClient(f"{server.url}/mcp", revision) as client:
                 # From the second on, the event loop is running beside the `def` tool.
-                for name in ("ask_def", "ask_def"):
+                for name in ("ask_def", "ask_async", "ask_def"):
                     assert outcome(client.converse(name, answer)) == "file:///work leaf"
                 for name in ("ask_def", "ask_async"):
                     client.begin("tools/call", {"name": name, "_meta": {"progressToken": name}})
