@@ -68,7 +68,9 @@ def client_row(interface, ratio):
 
 
 NO_FLOOR = (*OURS, *PEERS)
-CALL = Row("call", "One small call", targets=(*goals(25, 2.5)[:1], ("minimcp", "SDK, def tools", 25)))
+CALL = Row(
+    "call", "One small call", targets=(*goals(25, 2.5)[:1], ("minimcp", "SDK, def tools", 25))
+)
 HTTP = Row("http", "HTTP: one call on a kept connection", interface="http", targets=goals(10, 3))
 BUSY = Row(
     "http-32",

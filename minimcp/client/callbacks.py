@@ -9,8 +9,8 @@ from ..base.codes import CALLBACK_FAILED
 from ..core.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, MCPError
 from ..wire.codec import JsonObject
 from .results import ElicitParams, SampleParams, as_record, object_at, text_at
-from .runner import ClientRunner
 from .settings import ClientSettings
+from .threads import ClientThreads
 
 # The requests that may take a person's time.
 SAMPLE_METHOD = "sampling/createMessage"
@@ -29,7 +29,7 @@ def client_capabilities(settings: ClientSettings) -> JsonObject:
 
 
 async def answer_server(
-    request: object, settings: ClientSettings, runner: ClientRunner
+    request: object, settings: ClientSettings, threads: ClientThreads
 ) -> JsonObject:
     """The result for a legacy server's request, or for one entry of `inputRequests`."""
     if type(request) is not dict:
@@ -42,15 +42,15 @@ async def answer_server(
             return {}
         if method == "roots/list" and roots is not None:
             if callable(roots):
-                roots = await runner.call(roots)
+                roots = await threads.call(roots)
             return {"roots": list(map(_root_entry, roots))}
         if method == SAMPLE_METHOD and settings.on_sample:
-            reply = await runner.call(settings.on_sample, as_record(SampleParams, params))
+            reply = await threads.call(settings.on_sample, as_record(SampleParams, params))
             if isinstance(reply, str):
                 reply = {"content": {"type": "text", "text": reply}}
             return {"role": "assistant", "model": "unknown", **reply}
         if method == ELICIT_METHOD and settings.on_elicit:
-            reply = await runner.call(settings.on_elicit, ElicitParams(params))
+            reply = await threads.call(settings.on_elicit, ElicitParams(params))
             return _with_form_defaults(reply, object_at(params, "requestedSchema"))
     except Exception as error:
         message = f"The callback for {method} failed: {type(error).__name__}: {error}"

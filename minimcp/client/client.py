@@ -21,8 +21,8 @@ from .results import (
     list_at,
     object_at,
 )
-from .runner import Returned, run_blocking
 from .session import ClientSession
+from .threads import Returned, run_blocking
 
 if TYPE_CHECKING:
     from typing_extensions import Concatenate, ParamSpec
@@ -40,7 +40,7 @@ class AsyncClient(ClientSession):
 
     async def connect(self) -> None:
         """Start or reach the server now, rather than at the first call."""
-        if self._connector.runner.closed.is_set():
+        if self._connector.threads.closed.is_set():
             self._reset()
         await self._connected(self._settings.timeout)
 

@@ -18,8 +18,8 @@ from .inprocess import HandleOnlyLink, InProcessLink
 from .link import Link
 from .listening import ask_for_notices
 from .peer import ServerPeer
-from .runner import ClientRunner, run_blocking
 from .settings import ClientSettings
+from .threads import ClientThreads, run_blocking
 from .waiting import SharedWork, Waiter
 
 
@@ -41,7 +41,7 @@ def _new_link(peer: ServerPeer, sse: bool) -> Link:
 def _close_at_exit(reference: weakref.ref[Connector]) -> None:
     """The reference is weak, so that a client which is dropped can be collected."""
     connector = reference()
-    if connector and not connector.runner.closed.is_set():
+    if connector and not connector.threads.closed.is_set():
         run_blocking(connector.close())
 
 
@@ -58,7 +58,7 @@ class Connector:
         is_async: bool,
         on_start: Callable[[JsonObject], None],
     ) -> None:
-        self.runner = ClientRunner(is_async)
+        self.threads = ClientThreads(is_async)
         self.connecting = SharedWork()  # Its turn is also taken to change subscriptions.
         self.listing = SharedWork()
         self.pid = os.getpid()
@@ -72,7 +72,7 @@ class Connector:
         return peer if peer and not peer.error else None
 
     async def connect(self, timeout: float) -> ServerPeer:
-        async with self.connecting.turn(Waiter("connect", timeout, self.runner)):
+        async with self.connecting.turn(Waiter("connect", timeout, self.threads)):
             if peer := self.live_peer():
                 return peer
             for old in self._peers.copy():
@@ -110,13 +110,13 @@ class Connector:
         raise first
 
     async def _start(self, timeout: float, probe: bool = False, sse: bool = False) -> ServerPeer:
-        peer = ServerPeer(self._settings, self.runner, self._on_retire)
+        peer = ServerPeer(self._settings, self.threads, self._on_retire)
         peer.link = self.last_link = _new_link(peer, sse)
         self._peers.add(peer)
         try:
-            if self.runner.closed.is_set():
+            if self.threads.closed.is_set():
                 raise closed_error()
-            await peer.link.open(Waiter("connect", timeout, self.runner))
+            await peer.link.open(Waiter("connect", timeout, self.threads))
             self._on_start(await Handshake(peer, timeout).run(probe))
             await ask_for_notices(peer, timeout)
             return peer
@@ -128,22 +128,22 @@ class Connector:
         """A client that only listens makes no next call, so a thread reconnects."""
         if peer is self._peer and self._settings.is_url and self._settings.on_change:
             with contextlib.suppress(MCPError):
-                self.runner.spawn(self._reconnect)
+                self.threads.spawn(self._reconnect)
 
     def _reconnect(self) -> None:
-        while not (self.runner.closed.wait(0.2 + self._back_off) or self.live_peer()):
+        while not (self.threads.closed.wait(0.2 + self._back_off) or self.live_peer()):
             with contextlib.suppress(MCPError):
                 run_blocking(self.connect(self._settings.timeout))
 
     async def _drop(self, peer: ServerPeer, error: MCPError) -> None:
-        await Waiter("close", math.inf, self.runner).offload(peer.close, error)
+        await Waiter("close", math.inf, self.threads).offload(peer.close, error)
         self._peers.discard(peer)
 
     async def close(self) -> None:
         if self.pid != os.getpid():  # After a fork, the links and threads are the parent's.
             return
-        self.runner.closed.set()
+        self.threads.closed.set()
         self._peer = None
         for peer in self._peers.copy():
             await self._drop(peer, closed_error())
-        await Waiter("close", math.inf, self.runner).offload(self.runner.close)
+        await Waiter("close", math.inf, self.threads).offload(self.threads.close)

@@ -46,7 +46,7 @@ class Handshake:
             "clientInfo": CLIENT_INFO,
         }
         try:
-            call = ClientCall("initialize", self.timeout, peer.runner)
+            call = ClientCall("initialize", self.timeout, peer.threads)
             result = await peer.exchange(call, params)
         except MCPError as error:
             if self.silent and _is_an_answer(error):
@@ -55,7 +55,7 @@ class Handshake:
             raise
         if self.silent and (found := await self._probe()):
             return found
-        notice = ClientCall("notifications/initialized", self.timeout, peer.runner)
+        notice = ClientCall("notifications/initialized", self.timeout, peer.threads)
         notice.revision = self._choose([result.get("protocolVersion")], modern=False)
         notice.data = message_bytes(method=notice.what)
         await peer.exchange(notice)
@@ -91,7 +91,7 @@ class Handshake:
 
     async def _discover(self, timeout: float, offered: Revision | None = None) -> JsonObject:
         """The description of a modern server, which is empty for a legacy one."""
-        call = ClientCall("server/discover", timeout, self.peer.runner)
+        call = ClientCall("server/discover", timeout, self.peer.threads)
         call.revision = offered or self.forced or NEWEST
         result = None
         try:

@@ -29,7 +29,7 @@ class InProcessLink(Link):
 
     def __init__(self, owner: LinkOwner) -> None:
         self._owner = owner
-        self._loop = owner.runner.running_loop()
+        self._loop = owner.threads.running_loop()
         self._lock = threading.Lock()  # A task that is cancelled closes while `_connect` goes on.
 
     async def open(self, waiter: Waiter) -> None:

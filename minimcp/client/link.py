@@ -7,8 +7,8 @@ from typing import Any, Callable, NamedTuple, Protocol
 from ..core.jsonrpc import MCPError
 from ..core.lifecycle import Revision
 from ..wire.codec import JsonObject
-from .runner import ClientRunner
 from .settings import ClientSettings
+from .threads import ClientThreads
 from .waiting import Waiter
 
 
@@ -48,7 +48,7 @@ class LinkOwner(Protocol):
     """All that a link knows of the client."""
 
     settings: ClientSettings
-    runner: ClientRunner
+    threads: ClientThreads
     revision: Revision | None  # once the handshake is over
     modern: bool
 

@@ -14,7 +14,7 @@ from .errors import ended_error, http_status
 from .link import ClientCall
 from .peer import ServerPeer
 from .results import object_at
-from .runner import run_blocking
+from .threads import run_blocking
 from .waiting import Waiter
 
 STREAM_PATIENCE = 2  # seconds. Some proxies hold back a stream until its first event.
@@ -32,7 +32,7 @@ async def ask_for_notices(peer: ServerPeer, timeout: float) -> None:
         wanted = listens and not peer.link.shared
     if wanted:
         with contextlib.suppress(MCPError):
-            opener = Waiter("listen", STREAM_PATIENCE, peer.runner)
+            opener = Waiter("listen", STREAM_PATIENCE, peer.threads)
             stream = peer.listener = NoticeStream(peer, params, opener)
             await stream.opening()
     if peer.modern:
@@ -42,7 +42,7 @@ async def ask_for_notices(peer: ServerPeer, timeout: float) -> None:
         requests.append(("logging/setLevel", {"level": "debug"}))
     for method, params in requests:
         try:
-            await peer.exchange(ClientCall(method, timeout, peer.runner), params)
+            await peer.exchange(ClientCall(method, timeout, peer.threads), params)
         except MCPError as error:
             if error.code in LOCAL_CODES or error.code == SERVER_BUSY:
                 raise
@@ -86,11 +86,11 @@ class NoticeStream(ClientCall):
     _had_gap = False
 
     def __init__(self, peer: ServerPeer, params: JsonObject | None, opener: Waiter) -> None:
-        super().__init__("subscriptions/listen", math.inf, peer.runner)
+        super().__init__("subscriptions/listen", math.inf, peer.threads)
         self.loop = None  # It waits on its own thread.
         self._peer = peer
         self._opener = opener
-        peer.runner.spawn(lambda: run_blocking(self._keep_open(params)))
+        peer.threads.spawn(lambda: run_blocking(self._keep_open(params)))
 
     async def opening(self) -> JsonObject:
         """Wait until the server has accepted it, and give the filter that it agreed to."""

@@ -32,8 +32,8 @@ from .callbacks import ELICIT_METHOD, SAMPLE_METHOD, answer_server, client_capab
 from .errors import copied_error, ended_error, http_status
 from .link import ClientCall, Link, ServerNotice
 from .results import ChangeNotice, LogNotice, object_at, text_at
-from .runner import ClientRunner, has_room
 from .settings import ClientSettings
+from .threads import ClientThreads, has_room
 from .tools import ToolRules
 from .values import message_bytes, sendable
 
@@ -55,11 +55,11 @@ class ServerPeer:
     def __init__(
         self,
         settings: ClientSettings,
-        runner: ClientRunner,
+        threads: ClientThreads,
         on_retire: Callable[[ServerPeer], None],
     ) -> None:
         self.settings = settings
-        self.runner = runner
+        self.threads = threads
         self.pending: dict[object, ClientCall] = {}
         self._on_retire = on_retire
         self._ids = itertools.count(1)
@@ -123,7 +123,8 @@ class ServerPeer:
             raise
         finally:
             del self.pending[key]
-            if not (self.link.release(call) or call.reply or turned_down):
+            stopped = self.link.release(call)
+            if not (stopped or call.reply or turned_down):
                 self._cancel(call)
             while call.inbox:
                 self._defer(call.inbox.pop(0))
@@ -265,7 +266,7 @@ class ServerPeer:
 
     def _defer(self, item: ServerNotice | JsonObject, size: int = 0) -> bool:
         """Have a thread take what no caller will. False if too much is waiting already."""
-        queue = self.runner.questions if type(item) is dict else self.runner.notices
+        queue = self.threads.questions if type(item) is dict else self.threads.notices
         if room := has_room(queue.jobs, size):
             queue.add(lambda: self._handle(item, None))
         return room
@@ -274,9 +275,9 @@ class ServerPeer:
         if isinstance(item, dict):
             return await self._answer(item, [call] if call else self._calls())
         try:
-            await self.runner.call(item.callback, *item.values)
+            await self.threads.call(item.callback, *item.values)
         except Exception as error:  # It must not cost the caller a result.
-            if not self.runner.closed.is_set():
+            if not self.threads.closed.is_set():
                 log_fault(f"The callback for {item.method} failed", error)
 
     async def _answer(self, request: JsonObject, waiting: list[ClientCall]) -> None:
@@ -287,14 +288,14 @@ class ServerPeer:
                 if request["method"] in (ELICIT_METHOD, SAMPLE_METHOD):
                     for call in waiting:
                         holds.enter_context(call.held())
-                result = await answer_server(request, self.settings, self.runner)
+                result = await answer_server(request, self.settings, self.threads)
             data = message_bytes(id=request["id"], result=result)
         except MCPError as error:
             if error.code in LOCAL_CODES:
                 failure = error
                 error = MCPError(INTERNAL_ERROR, "The client could not answer")
             data = error_reply(request["id"], error)
-        answer = ClientCall("an answer", self.settings.timeout, self.runner)
+        answer = ClientCall("an answer", self.settings.timeout, self.threads)
         answer.data = data
         await self.exchange(answer)
         if failure:
@@ -314,7 +315,7 @@ class ServerPeer:
             notice = ServerNotice(method, on_change, [ChangeNotice(method=method, uri=uri)])
             if not (self._defer(notice, size) or self.missed):
                 self.missed = True
-                self.runner.notices.add(lambda: self.runner.call(self.catch_up))
+                self.threads.notices.add(lambda: self.threads.call(self.catch_up))
 
     def catch_up(self) -> None:
         """After a gap in the notices, anything may have changed."""

@@ -140,7 +140,7 @@ class ClientSession:
         polling = None  # times the rounds that ask nothing
         for round in range(MAX_INPUT_ROUNDS):
             peer = await self._connected(timeout)
-            call = ClientCall(method, timeout, peer.runner)
+            call = ClientCall(method, timeout, peer.threads)
             call.on_progress = on_progress
             call.headers = headers
             # A callback that calls a tool would wait for the very listing that runs it.
@@ -169,11 +169,11 @@ class ClientSession:
             if questions := object_at(result, "inputRequests"):
                 polling = None
                 sending["inputResponses"] = {
-                    key: await answer_server(question, self._settings, peer.runner)
+                    key: await answer_server(question, self._settings, peer.threads)
                     for key, question in questions.items()
                 }
             else:
-                polling = polling or Waiter(method, timeout, peer.runner)
+                polling = polling or Waiter(method, timeout, peer.threads)
                 await polling.sleep(0.02 * round)
         raise MCPError(BAD_REPLY, f"{method} still wants input after {MAX_INPUT_ROUNDS} rounds")
 
@@ -220,7 +220,7 @@ class ClientSession:
         known = peer.tools
         if known and name in known and not fresh:
             return known[name]
-        async with self._connector.listing.turn(Waiter("tools/list", timeout, peer.runner)):
+        async with self._connector.listing.turn(Waiter("tools/list", timeout, peer.threads)):
             rules = peer.tools
             if rules is None or rules is known:  # Nobody has listed them while we waited.
                 rules = {}
@@ -240,7 +240,7 @@ class ClientSession:
         if not peer.modern:
             method = "resources/subscribe" if wanted else "resources/unsubscribe"
             await self._request(method, {"uri": uri})
-        waiter = Waiter("subscribe", timeout, peer.runner)
+        waiter = Waiter("subscribe", timeout, peer.threads)
         async with self._connector.connecting.turn(waiter, for_all=False):
             uris = [other for other in self._settings.uris if other != uri]
             if wanted:

@@ -18,7 +18,7 @@ from ..core.jsonrpc import MCPError
 from ..wire.lines import LineSplitter
 from .child import end_process_tree, launch_child, wait_for_process_tree
 from .link import ClientCall, Link, LinkOwner
-from .runner import has_room
+from .threads import has_room
 from .waiting import CAN_POLL, wait_for_fd
 
 STDERR_KEPT = 4096
@@ -62,7 +62,7 @@ class ChildLink(Link):
         jobs = [self._await_exit, self._keep_stderr, self._stand_by]
         try:
             while jobs:
-                owner.runner.spawn(jobs[0])
+                owner.threads.spawn(jobs[0])
                 del jobs[0]
         except MCPError:
             self._signal(force=True)
@@ -94,7 +94,7 @@ class ChildLink(Link):
                 key = call if call and not done else object()
                 self._backlog[key] = data[done:]
                 if not self._writing.locked():
-                    self._owner.runner.spawn(self._write_backlog)
+                    self._owner.threads.spawn(self._write_backlog)
                     self._writing.acquire()
 
     def _write_backlog(self) -> None:

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any, Callable
 from ..base.codes import REQUEST_TIMEOUT
 from ..core.jsonrpc import MCPError
 from .errors import closed_error, copied_error
-from .runner import ClientRunner, Returned
+from .threads import ClientThreads, Returned
 
 if TYPE_CHECKING:
     import asyncio
@@ -58,11 +58,11 @@ class Waiter:
     _suspended: asyncio.Future[bool] | None = None
     _time_left = 0.0  # when the clock was stopped
 
-    def __init__(self, what: str, timeout: float, runner: ClientRunner) -> None:
+    def __init__(self, what: str, timeout: float, threads: ClientThreads) -> None:
         self.what = what
         self.timeout = timeout
-        self.runner = runner
-        self.loop = runner.running_loop()
+        self.threads = threads
+        self.loop = threads.running_loop()
         self.deadline = time.monotonic() + timeout
         self._renewable = timeout * (MAX_RENEWALS - 1)  # what progress may still add
         self._bell = threading.Lock()  # Unlocked means rung.
@@ -91,20 +91,20 @@ class Waiter:
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
         """Stop the clock, because a person is being asked."""
-        if self not in self.runner.held:
+        if self not in self.threads.held:
             self._time_left = self.deadline - time.monotonic()
-        self.runner.held.append(self)
+        self.threads.held.append(self)
         try:
             yield
         finally:
             self.deadline = max(self.deadline, time.monotonic() + self._time_left)
-            self.runner.held.remove(self)
+            self.threads.held.remove(self)
 
     def remaining(self) -> float:
         """The seconds left. Raises once the job is aborted or out of time."""
         if self.error:
             raise copied_error(self.error)
-        seconds = self.timeout if self in self.runner.held else self.deadline - time.monotonic()
+        seconds = self.timeout if self in self.threads.held else self.deadline - time.monotonic()
         if seconds > 0:
             return min(seconds, LONGEST_WAIT)
         spent = self.timeout if self._renewable else self.timeout * MAX_RENEWALS
@@ -162,7 +162,7 @@ class Waiter:
         """Run something that blocks, without blocking the loop."""
         if not self.loop:
             return work(*arguments)
-        future = self.runner.submit(work, *arguments)
+        future = self.threads.submit(work, *arguments)
         future.add_done_callback(self.wake)
         while not future.done():
             await self.pause()
@@ -185,13 +185,13 @@ class SharedWork:
         start = min(self.not_before, time.monotonic() + waiter.timeout / 2)
         # Threads and tasks share the lock, and it is seldom wanted, so they poll it.
         while True:
-            if waiter.runner.closed.is_set():
+            if waiter.threads.closed.is_set():
                 raise closed_error()
             if self._failure and self._failure is not earlier:
                 raise copied_error(self._failure)
             if time.monotonic() >= start and self.lock.acquire(False):
                 break
-            if waiter.runner.held:  # The work may be waiting for a login.
+            if waiter.threads.held:  # The work may be waiting for a login.
                 waiter.renew()
             await waiter.pause(0.01)
         try:

@@ -97,9 +97,9 @@ class Core:
     def fail(self, request: Request, error: BaseException) -> None:
         """Answer a request with what went wrong (server/tools, "Error Handling")."""
         try:
-            text = str(error)
             if isinstance(error, MCPError):
                 return request.refuse(error)
+            text = str(error)
         except Exception as worse:  # It has no form as text or as JSON.
             error = worse
         if not isinstance(error, ToolError):

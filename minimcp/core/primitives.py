@@ -77,12 +77,7 @@ class Catalog:
             arguments = member(request.params, "arguments", dict, {})
         if entry is None:
             raise not_found(request)
-<<<<<<< ours
-        result = entry.handler(request, arguments)
-=======
         result = entry.runner(request, arguments)
-        needed = RESULT_LISTS[request.method]
->>>>>>> theirs
         if result is LATER or isinstance(result, dict) and type(result.get(needed)) is list:
             return result
         raise TypeError(f'the handler must return a dict with a list as "{needed}"')

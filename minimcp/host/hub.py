@@ -15,7 +15,7 @@ from ..base.codes import BAD_USAGE
 from ..base.log import log_fault
 from ..client.client import Client
 from ..client.results import ToolInfo, ToolResult
-from ..client.runner import fill_future
+from ..client.threads import fill_future
 from ..core.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, MCPError
 from ..wire.records import TextContent
 from .adapters import (

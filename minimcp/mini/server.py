@@ -297,9 +297,10 @@ def _registering(kind: str, function: Any, name: str | None) -> Iterator[str]:
         raise TypeError(f"{kind} {name!r} yields: return its result, and report progress")
     try:
         yield name
-    except (TypeError, ValueError) as error:
-        plain = TypeError if isinstance(error, TypeError) else ValueError
-        raise plain(f"{kind} {name!r}: {error}") from None
+    except (TypeError, ValueError, ImportError) as error:
+        for plain in (TypeError, ValueError, ImportError):
+            if isinstance(error, plain):
+                raise plain(f"{kind} {name!r}: {error}") from None
 
 
 def _decorator(add: Callable[..., None], name: Any, options: JsonObject) -> Any:

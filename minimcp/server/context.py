@@ -61,6 +61,7 @@ class Context(Injected, _Subscriptable["_FirstParameter", "_SecondParameter"]):
         self._call = call
         self._scheduler = call.channel.scheduler
         self._progress = -math.inf
+        self._read_id = ""  # of the requests that read_resource makes
         self.mcp_server = self.fastmcp = server
         self.lifespan_context: Any = engine.lifespan.state
         self.request_id = call.id
@@ -220,8 +221,10 @@ class Context(Injected, _Subscriptable["_FirstParameter", "_SecondParameter"]):
         channel.access_token = outer.access_token
         channel.caller = outer.caller
         params = {"uri": str(uri), "_meta": self._call.meta}
-        # An id that no client would use, and so cancel.
-        request = {"jsonrpc": "2.0", "id": f"read {id(channel)}", "method": "resources/read"}
+        if not self._read_id:
+            self._read_id = f"read {id(self)}"  # No client would use it, and so cancel it.
+            self._call.when_ended(self._cancel_reads)
+        request = {"jsonrpc": "2.0", "id": self._read_id, "method": "resources/read"}
         future = _new_future()
 
         def finish(reply: bytes | None, error: BaseException | None) -> None:
@@ -235,13 +238,34 @@ class Context(Injected, _Subscriptable["_FirstParameter", "_SecondParameter"]):
         variables.run(self._engine.receive, message, outer.session, finish, accept)
         return self._wait_for(future)
 
+    def _cancel_reads(self) -> None:
+        if self._call.cancelled:
+            for call in list(self._call.session.calls):
+                if call.id == self._read_id:
+                    call.cancel()
+
     def _wait_for(self, future: Future[Any]) -> Any:
         """On an event loop, something to await. Elsewhere, the value itself."""
-        if self._scheduler.running_loop() is None:
+        loop = self._scheduler.running_loop()
+        if loop is None:
             return future.result()
-        import asyncio
+        # asyncio.wrap_future would mistake any thread for the loop's under gevent.
+        awaitable = loop.create_future()
 
-        return asyncio.wrap_future(future)
+        def copy_outcome() -> None:
+            if awaitable.cancelled():
+                return
+            if error := future.exception():
+                awaitable.set_exception(error)
+            else:
+                awaitable.set_result(future.result())
+
+        def wake(done: object) -> None:
+            if not loop.is_closed():
+                loop.call_soon_threadsafe(copy_outcome)
+
+        future.add_done_callback(wake)
+        return awaitable
 
     # The same things under the names that servers written for the official SDK use.
     @property
@@ -263,9 +287,7 @@ ServerSession = Context
 def _new_future() -> Future[Any]:
     from concurrent.futures import Future
 
-    future: Future[Any] = Future()
-    future.set_running_or_notify_cancel()  # A task that stops waiting for it does not end it.
-    return future
+    return Future()
 
 
 def _settle(future: Future[Any], read: Callable[[Any], Any], outcome: Any) -> None:

@@ -72,13 +72,15 @@ class Service:
     def wait(self) -> None:
         """Block until the transport has ended, running serial handlers if they are ours."""
         pump = self.scheduler.pump
-        # On Windows, Ctrl-C does not interrupt a wait that has no time-out.
-        timeout = 0.5 if sys.platform == "win32" else None
+        was_busy = True
         while not self._drained.is_set():
+            # Python overlooks a signal that comes just as a wait begins, so the wait after any
+            # work is short. On Windows, Ctrl-C never interrupts one that has no time-out.
+            timeout = 0.25 if was_busy or sys.platform == "win32" else None
             if pump.claimed_by == threading.get_ident():
-                pump.pump(timeout)
+                was_busy = pump.pump(timeout) > 0
             else:
-                self._drained.wait(timeout)
+                was_busy = self._drained.wait(timeout)
         if self._leaving.acquire(blocking=False):
             try:
                 self.engine.lifespan.leave()

@@ -12,7 +12,7 @@ from ...base.codes import BAD_REPLY, CONNECTION_FAILED, REQUEST_TIMEOUT
 from ...core.jsonrpc import MCPError
 from ...wire.codec import MAX_MESSAGE_SIZE
 from ...wire.http1 import CHUNKED, MAX_HEAD_SIZE, ChunkDecoder, HeadParser, body_length
-from ..runner import ClientRunner, run_blocking
+from ..threads import ClientThreads, run_blocking
 from ..waiting import Waiter
 from .address import WebAddress, header_lines
 
@@ -105,7 +105,7 @@ class WebConnection:
         place = self.address.place
         head = f"CONNECT {place} HTTP/1.1\r\nHost: {place}\r\n{login}\r\n"
         self._socket.sendall(head.encode())
-        here = Waiter("The proxy", waiter.remaining(), waiter.runner)  # on this thread
+        here = Waiter("The proxy", waiter.remaining(), waiter.threads)  # on this thread
         run_blocking(self._read_head(here))
         if self.status != 200:
             raise OSError(f"it answered {self.status}")
@@ -280,7 +280,7 @@ def http_fetch(
     """
     address = WebAddress(url)
     lines = header_lines(address.headers(headers)) + "Connection: close\r\n"
-    waiter = Waiter(f"{method} {address.label}", timeout, ClientRunner(is_async=False))
+    waiter = Waiter(f"{method} {address.label}", timeout, ClientThreads(is_async=False))
     connection = WebConnection(address, waiter, ssl_context, check_address)
     with contextlib.closing(connection):
         run_blocking(connection.ask(waiter, method, address, lines, body))

@@ -13,7 +13,7 @@ from ...wire.sse import SSEParser
 from ..errors import ended_error
 from ..link import ClientCall, Link, LinkOwner
 from ..results import object_at, text_at
-from ..runner import run_blocking
+from ..threads import run_blocking
 from ..waiting import Waiter
 from .address import WebAddress, header_lines
 from .agent import WebAgent
@@ -65,7 +65,7 @@ class HTTPLink(Link):
         body = b""
         message: JsonObject = {}
         with contextlib.suppress(MCPError, ValueError, TypeError):
-            waiter = Waiter(call.what, min(call.remaining(), BRIEF_WAIT), call.runner)
+            waiter = Waiter(call.what, min(call.remaining(), BRIEF_WAIT), call.threads)
             body = await connection.read_all(waiter, self._limit)
             self._owner.trace("<", body)
             message = dict(loads(body))
@@ -138,11 +138,11 @@ class HTTPLink(Link):
         return self._owner.modern and not self.shared  # There, hanging up cancels a request.
 
     def post(self, data: bytes, call: ClientCall | None = None) -> None:
-        self._owner.runner.spawn(self._tell, "POST", data)
+        self._owner.threads.spawn(self._tell, "POST", data)
 
     def _tell(self, method: str, data: bytes = b"") -> None:
         """A cancellation or a session's end, which is worth neither a login nor a long wait."""
-        call = ClientCall(method, BRIEF_WAIT, self._owner.runner)
+        call = ClientCall(method, BRIEF_WAIT, self._owner.threads)
         call.data = data
         call.revision = self._owner.revision
         with contextlib.suppress(MCPError):
@@ -162,12 +162,12 @@ class OldSSELink(HTTPLink):
     _stream: ClientCall | None = None
 
     async def open(self, waiter: Waiter) -> None:
-        stream = self._stream = ClientCall("events", waiter.timeout, waiter.runner)
+        stream = self._stream = ClientCall("events", waiter.timeout, waiter.threads)
         try:
             await self._open_stream(stream)
             while self._endpoint is self._address:
                 await self.wait(stream)
-            waiter.runner.spawn(self._follow, stream)
+            waiter.threads.spawn(self._follow, stream)
         except BaseException:
             self.release(stream)
             raise

@@ -11,7 +11,7 @@ import webbrowser
 from typing import Callable
 
 from ...wire.http1 import MAX_HEAD_SIZE, HeadParser
-from ..runner import ClientRunner
+from ..threads import ClientThreads
 from .discovery import oauth_error
 
 _VISITOR_REPLY = "HTTP/1.0 {}\r\nContent-Type: text/plain\r\nCache-Control: no-store\r\n\r\n{}\n"
@@ -49,15 +49,15 @@ class RedirectListener:
         deadline = time.monotonic() + timeout
         self.socket.settimeout(0.05)
         # Threads, since a text browser blocks its caller, and others open idle connections.
-        runner = ClientRunner(is_async=False)
-        showing = runner.submit(show, page)
+        threads = ClientThreads(is_async=False)
+        showing = threads.submit(show, page)
         while not self._target:
             if showing.done():
                 showing.result()
             if time.monotonic() > deadline:
                 raise oauth_error(f"the login was not finished within {timeout:g} s")
             with contextlib.suppress(socket.timeout, ConnectionError):
-                runner.spawn(self._answer, self.socket.accept()[0], state)
+                threads.spawn(self._answer, self.socket.accept()[0], state)
         return self._target
 
     def _answer(self, visit: socket.socket, state: str) -> None:

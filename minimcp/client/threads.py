@@ -53,7 +53,7 @@ def fill_future(future: Future[Returned], work: Callable[..., Returned], *argume
         future.set_exception(error)
 
 
-class ClientRunner:
+class ClientThreads:
     """One client's threads and loop, from when it is made until it is closed."""
 
     loop: AbstractEventLoop | None = None  # the last that an AsyncClient was called on
@@ -132,12 +132,12 @@ class ClientRunner:
 
 
 class JobQueue:
-    """Jobs that start in order on a limited number of the runner's threads."""
+    """Jobs that start in order on a limited number of the client's threads."""
 
-    def __init__(self, runner: ClientRunner, threads: int) -> None:
+    def __init__(self, threads: ClientThreads, limit: int) -> None:
         self.jobs: collections.deque[Callable[[], Coroutine[Any, Any, None]]] = collections.deque()
-        self._runner = runner
-        self._free = threads
+        self._threads = threads
+        self._free = limit
         self._lock = threading.Lock()
 
     def add(self, job: Callable[[], Coroutine[Any, Any, None]]) -> None:
@@ -145,11 +145,11 @@ class JobQueue:
         with self._lock, contextlib.suppress(MCPError):
             self.jobs.append(job)
             if self._free:
-                self._runner.spawn(self._work)
+                self._threads.spawn(self._work)
                 self._free -= 1
 
     def _work(self) -> None:
-        while not self._runner.closed.is_set():
+        while not self._threads.closed.is_set():
             with self._lock:
                 if not self.jobs:
                     self._free += 1
