@@ -153,11 +153,10 @@ class Call(Request, Work):
         """End it early: with an error, or with no reply (basic/patterns/cancellation)."""
         if not self.open:
             return
-        self.cancelled = True
+        self.channel.scheduler.cancel(self)
         if error:
             self.fail(error)
         else:
             self.end(None, MCPError(REQUEST_CANCELLED, "Cancelled"))
-        self.channel.scheduler.cancel(self)
         if self.dialogue:
             self.dialogue.abandon()

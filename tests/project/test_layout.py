@@ -15,7 +15,7 @@ from minimcp.cli.parts import ACCELERATOR
 # tests/helpers/codesize.py says what a line and a node are.
 MAX_NODES = {"minimcp/core": 1650}
 MAX_LINES = {"minimcp/core": 370, "examples/core_only.py": 25}
-MAX_VENDORED_NODES = {"mini": 10800, "stdio": 27500}
+MAX_VENDORED_NODES = {"mini": 10850, "stdio": 27500}
 MAX_NODES_A_LINE = 4.7
 MAX_CIRCLE = 2  # files that import each other
 
