@@ -3,44 +3,51 @@
 from __future__ import annotations
 
 import contextlib
-import queue
 import threading
 from typing import Callable
 
 MAX_IDLE_THREADS = 64
 
 
+class _Worker:
+    def __init__(self, function: Callable[[], object]) -> None:
+        self.function: Callable[[], object] | None = function  # If it wakes to None, it ends.
+        self.asleep = threading.Lock()  # Releasing it wakes the worker.
+        self.asleep.acquire()
+
+
 class Pool:
     """Runs each function at once on a thread of its own, and keeps idle threads for the next."""
 
     def __init__(self) -> None:
-        # The inbox of each idle thread.
-        self._idle: list[queue.SimpleQueue[Callable[[], object] | None]] = []
+        self._idle: list[_Worker] = []
         self._closed = False
 
     def spawn(self, function: Callable[[], object]) -> None:
         """Raises RuntimeError if the system has no thread to give."""
         try:
-            inbox = self._idle.pop()
+            worker = self._idle.pop()
         except IndexError:
-            inbox = queue.SimpleQueue()
-            thread = threading.Thread(target=self._work, args=[inbox], name="minimcp", daemon=True)
-            thread.start()
-        inbox.put(function)
+            worker = _Worker(function)
+            threading.Thread(target=self._work, args=[worker], name="minimcp", daemon=True).start()
+        else:
+            worker.function = function
+            worker.asleep.release()
 
-    def _work(self, inbox: queue.SimpleQueue[Callable[[], object] | None]) -> None:
-        while function := inbox.get():
-            function()
-            del function  # It may hold a large message.
+    def _work(self, worker: _Worker) -> None:
+        while worker.function:
+            worker.function()
+            worker.function = None
             if len(self._idle) >= MAX_IDLE_THREADS:
                 return
-            self._idle.append(inbox)
+            self._idle.append(worker)
             if self._closed:
                 self.close()
+            worker.asleep.acquire()
 
     def close(self) -> None:
         """End the idle threads now, and the others when they are done."""
         self._closed = True
         with contextlib.suppress(IndexError):
             while True:
-                self._idle.pop().put(None)
+                self._idle.pop().asleep.release()

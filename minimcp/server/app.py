@@ -4,19 +4,15 @@ from __future__ import annotations
 
 import functools
 import os
-import queue
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Callable, Literal, overload
 
 from ..mini.handler import Handler
 from ..mini.server import Function, MiniServer, Visible, code_flags
 from ..wire.codec import MAX_MESSAGE_SIZE, JsonObject
-from .asking.dialogue import Dialogues
-from .call import Channel, LiveSession
+from .call import Call, Channel, Dialogues, LiveSession
 from .catalog import CacheHint
-from .context import Context
 from .engine import Engine
-from .guard import Guard
 from .runner import Runner
 from .running.lifespan import Lifespan
 from .running.scheduler import Limits
@@ -26,6 +22,8 @@ if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
     from .connection import Connection
+    from .context import Context
+    from .guard import Guard
     from .http.asgi import ASGIApp
     from .http.httpd import HTTPService
     from .http.wsgi import WSGIApp
@@ -104,7 +102,6 @@ class MCPServer(MiniServer):
         self._http = {"token_verifier": token_verifier, "auth": auth, **_http_settings(http)}
         self._session = LiveSession()
         engine = self._core
-        self._new_context = functools.partial(Context, self, engine)
         limits = Limits(
             serial=serial,
             max_threads=max_threads,
@@ -112,7 +109,6 @@ class MCPServer(MiniServer):
             max_message_size=max_message_size,
         )
         engine.lifespan = Lifespan(lifespan and functools.partial(lifespan, self), limits)
-        engine.guard = Guard(self._new_context)
         engine.dialogues = Dialogues(max_waiting, input_timeout, key)
         engine.cache_hints = cache_hints or {}
         for hook in middleware or ():
@@ -123,13 +119,23 @@ class MCPServer(MiniServer):
         request, and may `error = yield` once to go on when the request has ended."""
         if code_flags(hook) & _IS_ASYNC:
             raise TypeError("middleware is a plain function or generator, for async handlers too")
-        self._core.guard.middleware.append(hook)
-        self._core.guard.needed = True
+        self._guard().middleware.append(hook)
         return hook
+
+    def _guard(self) -> Guard:
+        from .guard import Guard
+
+        self._core.guard = self._core.guard or Guard(self._new_context)
+        return self._core.guard
+
+    def _new_context(self, call: Call) -> Context:
+        from .context import Context
+
+        return Context(self, self._core, call)
 
     def _runner(self, handler: Handler, visible: Visible | None, scopes: Sequence[str]) -> Runner:
         if visible:
-            self._core.guard.needed = True
+            self._guard()
         return Runner(handler, visible, scopes, self._new_context, self._core.dialogues)
 
     def notify_resource_updated(self, uri: str) -> None:
@@ -181,6 +187,8 @@ class MCPServer(MiniServer):
         return WSGIApp(self._core, self._http | _http_settings(settings))
 
     def _reply_to(self, message: bytes) -> bytes | None:
+        import queue
+
         engine = self._core
         lifespan = engine.lifespan
         if not lifespan.held:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import threading
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Callable
 
@@ -42,6 +43,16 @@ class LiveSession(Session):
     def __init__(self) -> None:
         self.calls: set[Call] = set()  # those whose reply is not yet written
         self.cancellable: dict[object, Call] = {}  # those that have not ended, by id
+
+
+class Dialogues(dict[str, "Dialogue"]):
+    """The calls that await a client's answer, by token, and the server's settings for them."""
+
+    def __init__(self, max_waiting: int, timeout: float, state_key: bytes) -> None:
+        self.max_waiting = max_waiting
+        self.timeout = timeout
+        self.state_key = state_key
+        self.creating = threading.Lock()
 
 
 class Channel:

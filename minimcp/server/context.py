@@ -189,6 +189,7 @@ class Context(Injected, _Subscriptable["_FirstParameter", "_SecondParameter"]):
         return self.ask(ListRoots())
 
     def ask(self, question: Question) -> Any:
+        from .asking.dialogue import dialogue_of
         from .asking.fitting import fit_question
 
         call = self._call
@@ -202,7 +203,7 @@ class Context(Injected, _Subscriptable["_FirstParameter", "_SecondParameter"]):
                 " else could run: return InputRequiredResult instead",
             )
         message = fit_question(call, question)
-        dialogue = self._engine.dialogues.of(call)
+        dialogue = dialogue_of(self._engine.dialogues, call)
         future = _new_future()
         # Waiting calls have a cap of their own, and starve no others.
         future.add_done_callback(self._scheduler.pause(job))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from ..core.jsonrpc import INVALID_PARAMS, MCPError, member
 from ..core.lifecycle import LOG_LEVELS
@@ -10,20 +10,21 @@ from ..core.primitives import LISTED_KINDS, Entry
 from ..core.request import Finish, Request
 from ..mini.core import MiniCore
 from ..wire.codec import JsonObject
-from .asking.dialogue import Dialogues
-from .call import Call, Channel, LiveSession
+from .call import Call, Channel, Dialogues, LiveSession
 from .catalog import CacheHint, Pages, runner_of
-from .guard import Guard
 from .running.lifespan import Lifespan
 from .subscriptions import Subscriptions
+
+if TYPE_CHECKING:
+    from .guard import Guard
 
 
 class Engine(MiniCore):
     # MCPServer makes these from its settings.
     lifespan: Lifespan
-    guard: Guard
     dialogues: Dialogues
     cache_hints: dict[str, CacheHint]
+    guard: Guard | None = None  # once there is middleware or `visible=`
 
     def __init__(self, name: str, version: str) -> None:
         super().__init__(name, version)
@@ -57,7 +58,7 @@ class Engine(MiniCore):
         try:
             if parent and parent in scheduler.jobs:
                 scheduler.nest(call, parent)
-            if self.guard.needed:
+            if self.guard:
                 self.guard.submit(call)
             else:
                 self.serve(call)

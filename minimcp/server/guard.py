@@ -17,8 +17,6 @@ from .running.work import Step
 class Guard(Step[Call]):
     """Such code may block, so once a server has any, each request passes through this step."""
 
-    needed = False
-
     def __init__(self, new_context: Callable[[Call], Injected]) -> None:
         self.middleware: list[Callable[..., object]] = []
         self._new_context = new_context

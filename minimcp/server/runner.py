@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any, Callable
+from typing import Any, Callable, cast
 
 from ..core.primitives import LATER, not_found
 from ..mini.handler import Handler
-from ..schema.signature import Injected
+from ..schema.signature import Injected, Interim
 from ..wire.codec import JsonObject, dumps
-from .asking.dialogue import Dialogues, InputRequiredResult
-from .call import Call
+from .call import Call, Dialogues
 from .running.work import Step
 
 
@@ -78,10 +77,10 @@ class Runner(Step[Call]):
     def succeeded(self, work: Call, value: Any) -> None:
         if work.cancelled:
             return
-        if isinstance(value, InputRequiredResult):
+        if isinstance(value, Interim):  # an InputRequiredResult
             from .asking.rounds import ask_statelessly
 
-            result = ask_statelessly(self._dialogues, work, value, self)
+            result = ask_statelessly(self._dialogues, work, cast(Any, value), self)
         else:
             result = self._handler.result(work, value)
         if result is LATER:

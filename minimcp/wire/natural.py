@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import binascii
 import functools
 import os
 from typing import Any, Callable
@@ -36,6 +35,8 @@ def _dataclass_form(value: Any) -> dict[str, Any]:
 
 
 def _base64_form(value: Any) -> str:
+    import binascii
+
     return binascii.b2a_base64(value, newline=False).decode()
 
 

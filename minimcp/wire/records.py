@@ -10,7 +10,7 @@ from .natural import natural
 
 def wire_name(field: str) -> str:
     first, *rest = field.split("_")
-    return "_meta" if field == "meta" else first + "".join(word.title() for word in rest)
+    return "_meta" if field == "meta" else first + "".join(map(str.title, rest))
 
 
 class Record(dict[str, Any]):
@@ -29,7 +29,8 @@ class Record(dict[str, Any]):
         cls._constants = {**cls._constants, **constants}
         cls._keys = dict(cls._keys)
         for field in getattr(cls, "__annotations__", ()):
-            cls._keys[field] = cls._keys[wire_name(field)] = wire_name(field)
+            key = wire_name(field)
+            cls._keys[field] = cls._keys[key] = key
 
     def __init__(self, wire: Any = (), /, **fields: Any) -> None:
         self.update(self._constants)

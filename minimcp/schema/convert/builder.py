@@ -35,7 +35,6 @@ from .containers import array_shape, object_shape, tuple_shape
 from .defaults import completing, fresh_copy, with_default
 from .scalars import ANY_SHAPE, NULL_SHAPE, SCALAR_SHAPES, choice_shape
 from .shape import Definitions, Shape
-from .unions import union_shape
 
 # The class that an argument gets, for each annotation of a container.
 _CONTAINER_CLASSES: dict[Any, type] = {
@@ -120,6 +119,8 @@ class ShapeBuilder:
         return pydantic_shape(hint, self.output, self.definitions)
 
     def _union_shape(self, hints: Sequence[Any], scope: Scope) -> Shape:
+        from .unions import union_shape
+
         models = tuple(hint for hint in hints if hasattr(hint, "__pydantic_validator__"))
         options = []
         if len(models) > 1:  # A model ignores unknown keys, so only pydantic can tell the best fit.
@@ -231,6 +232,8 @@ class ShapeBuilder:
 
 
 def _literal_shape(values: Sequence[Any]) -> Shape:
+    from .unions import union_shape
+
     choices = [value for value in values if value is not None]
     options = [choice_shape(choices)] if choices else []
     if None in values:

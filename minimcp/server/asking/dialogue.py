@@ -8,16 +8,14 @@ from __future__ import annotations
 
 import os
 import threading
-from typing import TYPE_CHECKING, Any, Callable, Union
+from typing import Any, Callable, Union
 
 from ...base.codes import SERVER_BUSY, SERVER_TIMEOUT
 from ...core.jsonrpc import INTERNAL_ERROR, MCPError
 from ...schema.signature import Interim
 from ...wire.codec import JsonObject, encode
 from ...wire.records import Record
-
-if TYPE_CHECKING:
-    from ..call import Call, LiveSession
+from ..call import Call, Dialogues, LiveSession
 
 WAITING_PREFIX = "waiting:"
 _ANSWER_KEY = "answer"
@@ -38,22 +36,13 @@ def input_required(questions: JsonObject, state: str | None) -> JsonObject:
     return {name: value for name, value in fields.items() if value}
 
 
-class Dialogues(dict[str, "Dialogue"]):
-    """Those of a server that await an answer, by token, and its settings for questions."""
-
-    def __init__(self, max_waiting: int, timeout: float, state_key: bytes) -> None:
-        self.max_waiting = max_waiting
-        self.timeout = timeout
-        self.state_key = state_key
-        self._creating = threading.Lock()
-
-    def of(self, call: Call) -> Dialogue:
-        if not (call.channel.streams or call.revision.modern):
-            raise MCPError(INTERNAL_ERROR, "This connection cannot carry a question to the client")
-        with self._creating:
-            if call.dialogue is None:
-                call.dialogue = Dialogue(self, call)
-            return call.dialogue
+def dialogue_of(dialogues: Dialogues, call: Call) -> Dialogue:
+    if not (call.channel.streams or call.revision.modern):
+        raise MCPError(INTERNAL_ERROR, "This connection cannot carry a question to the client")
+    with dialogues.creating:
+        if call.dialogue is None:
+            call.dialogue = Dialogue(dialogues, call)
+        return call.dialogue
 
 
 class Dialogue:

@@ -7,8 +7,8 @@ from typing import Callable
 from ...core.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS, MCPError, member
 from ...core.primitives import LATER
 from ...wire.codec import JsonObject, encode, loads
-from ..call import Call
-from .dialogue import WAITING_PREFIX, Dialogues, InputRequiredResult, input_required
+from ..call import Call, Dialogues
+from .dialogue import WAITING_PREFIX, InputRequiredResult, dialogue_of, input_required
 from .fitting import fit_question
 from .state import open_state, purpose_of, seal_state
 
@@ -35,7 +35,7 @@ def ask_statelessly(
     if call.rounds > MAX_ROUNDS:
         raise MCPError(INTERNAL_ERROR, f"The handler asked for input over {MAX_ROUNDS} times")
     call.request_state = loads(encode(state))
-    dialogue = dialogues.of(call)
+    dialogue = dialogue_of(dialogues, call)
     keys = list(questions)
     answers = {}
 

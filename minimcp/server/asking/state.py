@@ -10,8 +10,7 @@ from typing import Any
 
 from ...core.jsonrpc import INVALID_PARAMS, MCPError
 from ...wire.codec import encode, loads
-from ..call import Call
-from .dialogue import Dialogues
+from ..call import Call, Dialogues
 
 
 def purpose_of(call: Call) -> bytes:

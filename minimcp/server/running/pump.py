@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-import queue
+import collections
 import threading
 import time
 from typing import Callable
@@ -19,8 +18,8 @@ class Pump:
         self.running_on: int | None = None  # the thread that is inside a handler
         self._pool = pool
         self._has_stand_in = False
-        # Not a SimpleQueue, whose `get` can miss a short time-out and block.
-        self._inbox: queue.Queue[Callable[[], object] | None] = queue.Queue()
+        self._inbox: collections.deque[Callable[[], object] | None] = collections.deque()
+        self._posted = threading.Semaphore(0)
         self._starting = threading.Lock()
         self._serial = threading.RLock()
 
@@ -44,10 +43,14 @@ class Pump:
             if not (self.claimed_by or self._has_stand_in):
                 self._pool.spawn(self._stand_in)
                 self._has_stand_in = True
-        self._inbox.put(function)
+        self._inbox.append(function)
+        self._posted.release()
+
+    def _take(self, timeout: float | None) -> Callable[[], object] | None:
+        return self._inbox.popleft() if self._posted.acquire(timeout=timeout) else None
 
     def _stand_in(self) -> None:
-        while function := self._inbox.get():
+        while function := self._take(None):
             self.run_alone(function)
             del function  # It may hold a large message.
 
@@ -57,12 +60,12 @@ class Pump:
             time.sleep(timeout or 0)
             return 0
         ran = 0
-        with contextlib.suppress(queue.Empty):
-            while ran < 32 and (function := self._inbox.get(timeout=0 if ran else timeout)):
-                self.run_alone(function)
-                ran += 1
+        while ran < 32 and (function := self._take(0 if ran else timeout)):
+            self.run_alone(function)
+            ran += 1
         return ran
 
     def wake(self) -> None:
         """Make `pump` return, or the stand-in end."""
-        self._inbox.put(None)
+        self._inbox.append(None)
+        self._posted.release()

@@ -50,10 +50,9 @@ class Scheduler:
         self._lock = threading.Lock()
         self.readers = Readers(self.pool, self._lock)
         self.serial_lane = Lane(1, limits.max_queued) if limits.serial else None
+        self._limits = limits
         # Each depth has lanes of its own, so no job waits for the place of one that waits for it.
-        # What a handler asks for is owed to it, so only requests from outside find a queue full.
-        self._lanes = [self._new_lanes(limits, limits.max_queued)]
-        self._lanes += [self._new_lanes(limits, math.inf) for _ in range(MAX_DEPTH)]
+        self._lanes = {0: self._new_lanes(limits.max_queued)}
         self.max_held = 2 * (max(limits.max_message_size, 32 << 20) + JOB_OVERHEAD)  # in a lane
         self._process = os.getpid()
         self._own_loop: LoopThread | None = None
@@ -61,7 +60,8 @@ class Scheduler:
         # The job of the handler whose code is running, so that we know when it calls us.
         self.current: contextvars.ContextVar[Job | None] = contextvars.ContextVar("minimcp.job")
 
-    def _new_lanes(self, limits: Limits, max_queued: float) -> dict[LaneName, Lane]:
+    def _new_lanes(self, max_queued: float) -> dict[LaneName, Lane]:
+        limits = self._limits
         return {
             "threads": self.serial_lane or Lane(limits.max_threads, max_queued),
             "tasks": Lane(MAX_TASKS, max_queued),
@@ -85,19 +85,12 @@ class Scheduler:
             self._refuse_deadlock(job)
         if lane.held + job.size > self.max_held:
             self._wait_for_room(job)
+        is_quick = not (job.is_async or step.slow or lane is self.serial_lane)
         reader = None
-        if work.mode in ("pipe", "sockets"):
+        if is_quick and work.mode in ("pipe", "sockets"):
             reader = self.readers.get(threading.get_ident())
-        needs_other_thread = job.is_async or step.slow or lane is self.serial_lane
         with self._lock:
-            if work.mode == "caller" and not job.is_async:
-                runs_on = "caller"  # It brings its own thread, so it takes no place.
-            elif (
-                not reader or reader.over or needs_other_thread or len(lane.running) >= lane.places
-            ):
-                runs_on = "another"
-                self._enqueue(job)
-            else:
+            if reader and not reader.over and len(lane.running) < lane.places:
                 runs_on = "reader"
                 lane.running.add(job)
                 job.reader = reader
@@ -105,6 +98,11 @@ class Scheduler:
                 reader.jobs_begun += 1
                 if not reader.watched:
                     self.readers.watch(reader)
+            elif work.mode == "caller" and not job.is_async:
+                runs_on = "caller"  # It brings its own thread, so it takes no place.
+            else:
+                runs_on = "another"
+                self._enqueue(job)
             lane.held += job.size
             self.jobs.add(job)
             work.job = job
@@ -274,6 +272,8 @@ class Scheduler:
         if parent.work.depth == MAX_DEPTH:
             raise MCPError(INTERNAL_ERROR, f"Handlers have called one another {MAX_DEPTH} deep")
         work.depth = parent.work.depth + 1
+        if work.depth not in self._lanes:  # What a handler asks for never finds a queue full.
+            self._lanes.setdefault(work.depth, self._new_lanes(math.inf))
         work.blocks_pump = parent.work.blocks_pump or parent.lane is self.serial_lane
         if self.pump.running_on == threading.get_ident():
             work.mode = "caller"
