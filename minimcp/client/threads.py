@@ -13,6 +13,7 @@ from collections.abc import Coroutine, Sized
 from typing import TYPE_CHECKING, Any, Callable, TypeVar
 
 from ..base.codes import BAD_USAGE, CONNECTION_FAILED
+from ..base.futures import fill_future, new_future
 from ..base.log import log_fault
 from ..base.pool import Pool
 from ..core.jsonrpc import MCPError
@@ -44,13 +45,6 @@ def has_room(queue: Sized, size: int) -> bool:
     about ten times MAX_MESSAGE_SIZE.
     """
     return len(queue) * (size + 3000) < MAX_MESSAGE_SIZE
-
-
-def fill_future(future: Future[Returned], work: Callable[..., Returned], *arguments: Any) -> None:
-    try:
-        future.set_result(work(*arguments))
-    except BaseException as error:
-        future.set_exception(error)
 
 
 class ClientThreads:
@@ -92,9 +86,7 @@ class ClientThreads:
 
     def submit(self, work: Callable[..., Returned], *arguments: Any) -> Future[Returned]:
         """Run something on a thread, with the caller's context variables."""
-        from concurrent.futures import Future
-
-        future: Future[Returned] = Future()
+        future = new_future()
         self.spawn(fill_future, future, contextvars.copy_context().run, work, *arguments)
         return future
 

@@ -12,10 +12,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Callable, NamedTuple
 
 from ..base.codes import BAD_USAGE
+from ..base.futures import fill_future
 from ..base.log import log_fault
 from ..client.client import Client
 from ..client.results import ToolInfo, ToolResult
-from ..client.threads import fill_future
 from ..core.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, MCPError
 from ..wire.records import TextContent
 from .adapters import (

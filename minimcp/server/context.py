@@ -10,6 +10,7 @@ from collections.abc import Generator
 from typing import TYPE_CHECKING, Any, Callable, Generic
 
 from ..base.codes import SERVER_TIMEOUT
+from ..base.futures import fill_future, new_future
 from ..core.jsonrpc import INTERNAL_ERROR, MCPError
 from ..core.lifecycle import LOG_LEVELS, META_CLIENT, META_LOG_LEVEL
 from ..schema.signature import Injected
@@ -204,7 +205,7 @@ class Context(Injected, _Subscriptable["_FirstParameter", "_SecondParameter"]):
             )
         message = fit_question(call, question)
         dialogue = dialogue_of(self._engine.dialogues, call)
-        future = _new_future()
+        future = new_future()
         # Waiting calls have a cap of their own, and starve no others.
         future.add_done_callback(self._scheduler.pause(job))
         dialogue.ask(message, functools.partial(_settle, future, question.read))
@@ -226,7 +227,7 @@ class Context(Injected, _Subscriptable["_FirstParameter", "_SecondParameter"]):
             self._read_id = f"read {id(self)}"  # No client would use it, and so cancel it.
             self._call.when_ended(self._cancel_reads)
         request = {"jsonrpc": "2.0", "id": self._read_id, "method": "resources/read"}
-        future = _new_future()
+        future = new_future()
 
         def finish(reply: bytes | None, error: BaseException | None) -> None:
             _settle(future, _read_contents, error or reply)
@@ -285,19 +286,11 @@ class Context(Injected, _Subscriptable["_FirstParameter", "_SecondParameter"]):
 ServerSession = Context
 
 
-def _new_future() -> Future[Any]:
-    from concurrent.futures import Future
-
-    return Future()
-
-
 def _settle(future: Future[Any], read: Callable[[Any], Any], outcome: Any) -> None:
-    try:
-        if isinstance(outcome, BaseException):
-            raise outcome
-        future.set_result(read(outcome))
-    except BaseException as error:
-        future.set_exception(error)
+    if isinstance(outcome, BaseException):
+        future.set_exception(outcome)
+    else:
+        fill_future(future, read, outcome)
 
 
 def _read_contents(reply: bytes) -> list[ReadContents]:

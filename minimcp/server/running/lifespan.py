@@ -128,17 +128,10 @@ class Lifespan:
         if not (self._on_stand_in and self._manager):
             function()
             return
-        from concurrent.futures import Future
+        from ...base.futures import fill_future, new_future
 
-        done: Future[object] = Future()
-
-        def run() -> None:
-            try:
-                done.set_result(function())
-            except BaseException as error:
-                done.set_exception(error)
-
-        self.scheduler.pump.post(run)
+        done = new_future()
+        self.scheduler.pump.post(lambda: fill_future(done, function))
         done.result()
 
     def _enter_manager(

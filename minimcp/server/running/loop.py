@@ -106,5 +106,7 @@ class HeldOnLoop:
         # A host's loop may have ended before us, and cancelled the task.
         if self._loop.is_running() and self._leaving.set_running_or_notify_cancel():
             self._leaving.set_result(None)
-            with contextlib.suppress(concurrent.futures.TimeoutError, asyncio.CancelledError):
-                self._left.result(timeout)
+            done, _ = concurrent.futures.wait([self._left], timeout)
+            if done:
+                with contextlib.suppress(asyncio.CancelledError):
+                    self._left.result()
