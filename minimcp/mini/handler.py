@@ -10,7 +10,7 @@ from ..core.lifecycle import Revision
 from ..core.request import Request
 from ..schema.problems import Invalid
 from ..schema.signature import Signature
-from ..wire.codec import JsonObject, dumps
+from ..wire.codec import JsonObject, dumps, quoted
 from ..wire.records import Content
 
 
@@ -55,7 +55,10 @@ def content_block(item: Any, revision: Revision) -> JsonObject:
     """One block as the revision knows it. A type that came later is described in text."""
     if isinstance(item, Content):
         if revision.features.get(item["type"], True):
-            return revision.trim(item)
+            block = revision.trim(item)
+            if "data" in block:
+                block["data"] = quoted(block["data"])
+            return block
         item = f"[{item['type']}: {item.get('uri') or item['mimeType']}]"
     return {"type": "text", "text": item if isinstance(item, str) else dumps(item)}
 

@@ -13,7 +13,7 @@ from .codec import Encoded, Rounded, refuse_constant
 
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
 # The backslash goes first, since the other escapes add more.
-_ESCAPES = {bytes([code]): json.dumps(chr(code))[1:-1].encode() for code in (*b'\\"', *range(32))}
+_ESCAPES = {code: json.dumps(chr(code))[1:-1].encode() for code in (*b'\\"', *range(32))}
 _quick_decoder = json.JSONDecoder(parse_constant=refuse_constant)
 
 
@@ -67,7 +67,7 @@ def quote_quickly(text: str) -> Encoded:
             pass  # a lone surrogate
     # Searching for each character in turn is three times as quick as the encoder's loop.
     data = text.encode("utf-8", "replace")
-    for character, escape in _ESCAPES.items():
-        if character in data:
-            data = data.replace(character, escape)
+    for code, escape in _ESCAPES.items():
+        if code in data:
+            data = data.replace(bytes([code]), escape)
     return Encoded(b'"%b"' % data)

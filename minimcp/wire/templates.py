@@ -31,18 +31,22 @@ class UriTemplate:
 
     def match(self, uri: str) -> dict[str, str] | None:
         """The decoded value of each variable, or None."""
-        import urllib.parse
-
-        query = ""
+        if not uri.startswith(self.literals[0]):  # Most of a server's templates end here.
+            return None
+        path, query = uri, ""
         if self.optional:
-            uri, _, query = uri.partition("?")
-        values = self._match_path(uri)
+            path, _, query = uri.partition("?")
+        values = self._match_path(path)
         if values is None:
             return None
         for pair in query.split("&"):
             name, _, value = pair.partition("=")
             if name in self.optional:
                 values[name] = value
+        if "%" not in uri:
+            return values
+        import urllib.parse
+
         return {name: urllib.parse.unquote(value) for name, value in values.items()}
 
     def _match_path(self, path: str) -> dict[str, str] | None:
@@ -50,7 +54,7 @@ class UriTemplate:
         last = self.literals[-1]
         if not self.names:
             return {} if path == first else None
-        if not (path.startswith(first) and path.endswith(last)):
+        if not path.endswith(last):
             return None
         # Cut values off both ends, up to the wide one or the first, which takes what is left.
         rest = path[len(first) : len(path) - len(last)]
