@@ -133,9 +133,13 @@ class Core:
 
 def may_be_batched(message: Any) -> bool:
     """Not another batch, `initialize`, or a modern request (2025-03-26, basic/lifecycle)."""
-    if type(message) is not dict or message.get("method") == "initialize":
+    if type(message) is list:
         return False
+    if "id" not in message:  # A notification gets no reply, not even a refusal.
+        return True
     try:
+        if message["method"] == "initialize":
+            return False
         return not REVISIONS[message["params"]["_meta"][META_VERSION]].modern
     except (KeyError, TypeError):
         return True

@@ -80,8 +80,11 @@ NEWEST_LEGACY = REVISIONS["2025-11-25"]
 
 
 def unsupported_version(name: str) -> MCPError:
-    data = {"supported": VERSIONS, "requested": name}
-    return MCPError(UNSUPPORTED_VERSION, "Unsupported protocol version", data)
+    return MCPError(
+        UNSUPPORTED_VERSION,
+        "Unsupported protocol version",
+        {"supported": VERSIONS, "requested": name},
+    )
 
 
 class Session:

@@ -38,8 +38,11 @@ class Request:
         if self.revision.modern:
             if self.method.endswith(("/discover", "/list", "/read")) and "resultType" not in result:
                 result = result | self.caching
-            meta = self.stamp | result.get("_meta", {})
-            result = {"resultType": "complete", **result, "_meta": meta}
+            result = {
+                "resultType": "complete",
+                **result,
+                "_meta": self.stamp | result.get("_meta", {}),
+            }
         self.finish(encode({"jsonrpc": "2.0", "id": self.id, "result": result}), error)
 
     def refuse(self, error: MCPError, cause: BaseException | None = None) -> None:

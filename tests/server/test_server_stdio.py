@@ -114,7 +114,7 @@ def test_batches(revision):
             return
         outcomes = {r["id"]: text_of(r["result"]) if "result" in r else "refused" for r in reply}
         assert outcomes == {5: "1", 6: "e", 1: "refused"}
-        client.send([notice])
+        client.send([notice, {**notice, "method": "initialize"}])
         assert client.result("ping") == {} and client.unread == []
 
 
