@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 import sys
 import types
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 from ..base.optional import optional_module
 from .codec import Encoded, Rounded, refuse_constant
 
-_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789E+", b"000000000e-")
 # The backslash goes first, since the other escapes add more.
 _ESCAPES = {code: json.dumps(chr(code))[1:-1].encode() for code in (*b'\\"', *range(32))}
 _quick_decoder = json.JSONDecoder(parse_constant=refuse_constant)
@@ -47,10 +46,12 @@ def loads_quickly(data: bytes) -> Any:
 def _floats_need_checking(data: bytes) -> bool:
     if data[::61].count(b",") < len(data) / 2500:
         return True  # It has few values, so checking them is quicker than searching it.
-    if Rounded.check_fractions and _has_digits(data, 8):  # of 16 digits, on one side of the point
+    if b".00000000" in data or b".99999999" in data:  # almost whole
         return True
-    almost_whole = b".00000000" in data or b".99999999" in data
-    return almost_whole or bool(re.search(rb"-(?<=[eE]-)\d{3}", data))  # or almost 0
+    outline = data.translate(_DIGITS_TO_ZERO)
+    if Rounded.check_fractions and b"00000000" in outline:  # of 16 digits, on one side of the point
+        return True
+    return b"0e000" in outline or b"0e-000" in outline or b"0" * 300 in outline  # out of range
 
 
 def _has_digits(data: bytes, in_a_row: int) -> bool:

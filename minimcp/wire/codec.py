@@ -32,7 +32,7 @@ def significant_digits(number: str) -> str:
 
 def _read_float(text: str) -> float:
     number = float(text)
-    if number.is_integer() or Rounded.check_fractions:
+    if number.is_integer() or math.isinf(number) or Rounded.check_fractions:
         printed = repr(number)
         if printed != text and significant_digits(printed) != significant_digits(text):
             Rounded.exists = True

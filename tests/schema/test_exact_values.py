@@ -253,3 +253,10 @@ def test_sentinels_and_resources_keep_their_identity(wrap):
         return e is not kept and all(x is y for x, y in zip([a, b, c, d, *e], kept * 2))
 
     assert called_twice(tool) == ["true"] * 2
+
+
+@pytest.mark.parametrize("padding", PADDINGS)
+@pytest.mark.parametrize("text", ["1e400", "[-1E+400]", '{"a":%s.5}' % ("9" * 400)])
+def test_a_number_past_the_range_of_a_float_never_arrives_as_infinity(text, padding):
+    assert "too large for a float" in arrival(Any, text, padding)
+    assert arrival(Decimal, "1e400", padding) == Decimal("1e400")

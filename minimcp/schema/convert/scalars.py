@@ -78,7 +78,10 @@ def retry_or_refuse(
 
 def _convert_anything(mode: Mode, value: Any) -> Any:
     if Rounded.exists and not mode.output and type(value) in (Rounded, list, dict):
-        return json.loads(json.dumps(value))  # Each float in it becomes a plain one.
+        try:
+            return json.loads(json.dumps(value, allow_nan=False))  # Each float becomes a plain one.
+        except ValueError:
+            raise Invalid(Problem("it holds a number that is too large for a float")) from None
     return value
 
 
