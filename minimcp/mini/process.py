@@ -117,8 +117,11 @@ def _hold_sigterm_during_forks() -> None:
         os.register_at_fork(before=hold, after_in_parent=let_through, after_in_child=let_through)
 
 
-def interrupt_main_thread() -> None:
+def interrupt_main_thread(our_handler: Callable[..., None]) -> None:
+    """SIGINT may be ignored, so SIGTERM is better, unless the program handles that itself."""
     if sys.platform == "win32":
         signal.raise_signal(signal.SIGINT)
     else:
-        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+        is_ours = signal.getsignal(signal.SIGTERM) == our_handler
+        number = signal.SIGTERM if is_ours else signal.SIGINT
+        signal.pthread_kill(threading.main_thread().ident or 0, number)

@@ -48,7 +48,7 @@ class MCPServer(MiniServer):
     _core_type = Engine
     _core: Engine
     _session: LiveSession
-    _host_pumps = True  # After start(), the program pumps a serial server's handlers.
+    _host_pumps = True  # A serial server's handlers run on a thread of the program's.
 
     def __init__(
         self,
@@ -99,7 +99,11 @@ class MCPServer(MiniServer):
             raise ValueError("max_threads must be at least 1")
         if (token_verifier is None) != (auth is None):
             raise ValueError("token_verifier and auth=AuthSettings(...) are given together")
-        self._http = {"token_verifier": token_verifier, "auth": auth, **_http_settings(http)}
+        self._http: dict[str, Any] = {
+            "token_verifier": token_verifier,
+            "auth": auth,
+            **_http_settings(http),
+        }
         self._session = LiveSession()
         engine = self._core
         limits = Limits(
@@ -144,7 +148,7 @@ class MCPServer(MiniServer):
 
     def run(self, transport: str = "stdio", **settings: Any) -> None:
         """Serve over "stdio", "streamable-http" (or "http") or "sse" until told to stop."""
-        self._service(transport, settings).run()
+        self._service(transport, settings).run(self._host_pumps)
 
     @overload
     def start(self, transport: Literal["stdio"] = "stdio", **settings: Any) -> Service: ...
@@ -162,7 +166,8 @@ class MCPServer(MiniServer):
 
             if unknown := ", ".join(settings.keys() - {"shutdown_timeout"}):
                 raise TypeError(f'stdio has no {unknown}: did you mean run("streamable-http")?')
-            return StdioService(self._core, **settings)
+            timeout = (self._http | settings).get("shutdown_timeout", 5)
+            return StdioService(self._core, timeout)
         if transport not in ("streamable-http", "http", "sse"):
             raise ValueError(f'the transport is "stdio", "streamable-http" or "sse": {transport!r}')
         from .http.httpd import HTTPService
@@ -222,6 +227,7 @@ class FastMCP(MCPServer):
     def __init__(self, name: str | None = None, instructions: str | None = None, **settings: Any):
         # There, `def` tools ran one at a time, and code written for it counts on that.
         super().__init__(name, instructions=instructions, **{"serial": True, **settings})
+        # Unasked, they get a daemon thread, so that one which hangs holds nothing up.
         self._host_pumps = "serial" in settings
 
 

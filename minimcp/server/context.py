@@ -88,13 +88,14 @@ class Context(Injected, _Subscriptable["_FirstParameter", "_SecondParameter"]):
     def client_id(self) -> str | None:
         return self.access_token.client_id if self.access_token else None
 
-    def set_timeout(self, seconds: float) -> None:
+    def set_timeout(self, seconds: float) -> Sent:
         """Cancel the request, with an error reply, unless it ends in time."""
         call = self._call
         timers = self._scheduler.timers
         error = MCPError(SERVER_TIMEOUT, f"The request took over {seconds:g} s")
         timers.set(call, seconds, lambda: call.cancel(error))
         call.when_ended(lambda: timers.cancel(call))
+        return Sent()
 
     def _open_call(self) -> Call | None:
         """The request that would get the reply now. It changes with each round of questions."""

@@ -61,7 +61,10 @@ class Service:
     def stop(self) -> None:
         """Take no more requests, finish those under way, and leave the lifespan."""
         self.ask_to_stop()
-        self.wait()
+        if self.scheduler.current.get(None) in self.scheduler.jobs:
+            apart(self.wait)  # A handler is calling, and would wait for itself.
+        else:
+            self.wait()
 
     def ask_to_stop(self) -> None:
         """It returns at once, and takes no lock that others hold, so a signal may call it."""
@@ -87,12 +90,12 @@ class Service:
             finally:
                 self.release()
 
-    def run(self) -> None:
+    def run(self, pumps: bool) -> None:
         """Serve in the foreground, until the input ends or a signal says so."""
         self.foreground = True
         with handling_sigterm(self._on_sigterm), quick_switching():
             try:
-                self.begin(pumps=True)
+                self.begin(pumps)
                 claimed = self.scheduler.pump.claimed_by == threading.get_ident()
                 self._pumps_on_main_thread = claimed and on_main_thread()
                 self.wait()
@@ -122,7 +125,9 @@ class Service:
             self.stuck = bool(self.scheduler.jobs)
             self.after_drain()
             if self._pumps_on_main_thread and self.scheduler.pump.running_on:
-                interrupt_main_thread()  # The handler holds the very thread of run().
+                interrupt_main_thread(
+                    self._on_sigterm
+                )  # The handler holds the very thread of run().
         finally:
             self._drained.set()
             if self.scheduler.pump.claimed_by:

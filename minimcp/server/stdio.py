@@ -14,7 +14,7 @@ from .service import Service, apart
 class StdioService(Service):
     sigterm_patience = 1.0  # Hosts send SIGKILL 2 s later.
 
-    def __init__(self, engine: Engine, shutdown_timeout: float = 5) -> None:
+    def __init__(self, engine: Engine, shutdown_timeout: float) -> None:
         super().__init__(engine, shutdown_timeout)
         self._session = LiveSession()
         self._turn = Turn()

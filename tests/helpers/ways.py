@@ -9,7 +9,7 @@ from wsgiref import simple_server
 
 import scheduled_server
 import uvicorn
-from rawclient import DirectClient, PipeClient, RawClient, WebClient, eventually
+from rawclient import DirectClient, HandleClient, PipeClient, WebClient, eventually
 from wirecheck import NEWEST
 
 BUSY = -31503
@@ -18,12 +18,12 @@ STREAMING_WAYS = ["stdio", "connect", *WEB_WAYS]
 WAYS = [*STREAMING_WAYS, "handle"]
 
 
-class HandleClient(RawClient):
+class ThreadedHandleClient(HandleClient):
     """Each request has a thread of its own, since `handle` waits for the reply."""
 
     def __init__(self, server, *arguments):
-        super().__init__(*arguments)
-        self.server, self.close = server, server.close
+        super().__init__(server, *arguments)
+        self.close = server.close
 
     def send(self, message):
         if "id" in message:
@@ -32,10 +32,6 @@ class HandleClient(RawClient):
             ).start()
         else:
             super().send(message)
-
-    def send_bytes(self, data):
-        if reply := self.server.handle(data):
-            self.inbox.put(reply)
 
 
 class ThreadedWSGIServer(socketserver.ThreadingMixIn, simple_server.WSGIServer):
@@ -106,7 +102,9 @@ def client_of(server, way, revision=NEWEST):
         if way in WEB_WAYS:
             client = WebClient(stack.enter_context(on_the_web(way, server)), revision)
         else:
-            client = {"connect": DirectClient, "handle": HandleClient}[way](server, revision)
+            client = {"connect": DirectClient, "handle": ThreadedHandleClient}[way](
+                server, revision
+            )
         yield stack.enter_context(client)
 
 

@@ -15,7 +15,7 @@ from minimcp.cli.parts import ACCELERATOR
 # tests/helpers/codesize.py says what a line and a node are.
 MAX_NODES = {"minimcp/core": 1650}
 MAX_LINES = {"minimcp/core": 370, "examples/core_only.py": 25}
-MAX_VENDORED_NODES = {"mini": 10850, "stdio": 27500}
+MAX_VENDORED_NODES = {"mini": 10900, "stdio": 27700}
 MAX_NODES_A_LINE = 4.7
 MAX_CIRCLE = 2  # files that import each other
 
@@ -226,8 +226,7 @@ def test_nothing_private_is_taken_from_the_standard_library():
     for name, node in nodes(TREES, ast.Attribute):
         if isinstance(node.value, ast.Name) and node.value.id in modules:
             paths.append((name, ast.unparse(node)))
-    documented = ["os._exit", "sys._getframe"]
-    assert not [(name, path) for name, path in paths if is_private(path) and path not in documented]
+    assert not [(name, path) for name, path in paths if is_private(path)]
 
 
 def test_type_checking_comes_from_typing():

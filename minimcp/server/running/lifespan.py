@@ -8,6 +8,7 @@ import functools
 import os
 import sys
 import threading
+import time
 from typing import TYPE_CHECKING, Any, Callable, Literal
 
 from ...mini.process import flush_files
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
 _open_lifespans: set[Lifespan] = set()
+_inside_lifespan: contextvars.ContextVar[Lifespan] = contextvars.ContextVar("minimcp.lifespan")
 
 
 @functools.cache
@@ -86,6 +88,8 @@ class Lifespan:
         calls them itself, or leaves them to a stand-in. `hold` is for users that never say when
         they are done. They count once between them, until `let_go`.
         """
+        if self._lock.locked() and _inside_lifespan.get(None) is self:
+            raise RuntimeError("a lifespan cannot call its own server")
         with self._lock:
             if hold and self.held:
                 return
@@ -118,7 +122,7 @@ class Lifespan:
             _open_lifespans.remove(self)
             try:
                 if self._exit:
-                    self._call(self._exit)
+                    self._exit()
             finally:
                 self._exit = None
                 self.scheduler.close()
@@ -131,7 +135,17 @@ class Lifespan:
         from ...base.futures import fill_future, new_future
 
         done = new_future()
-        self.scheduler.pump.post(lambda: fill_future(done, function))
+
+        def run() -> None:
+            if done.set_running_or_notify_cancel():
+                fill_future(done, function)
+
+        self.scheduler.pump.post(run)
+        if self.scheduler.jobs:  # One of them may hold that thread for good.
+            time.sleep(0.25)
+            if done.cancel():
+                function()
+                return
         done.result()
 
     def _enter_manager(
@@ -139,6 +153,7 @@ class Lifespan:
     ) -> None:
         if self._manager is None:
             return
+        _inside_lifespan.set(self)
         before = variables.copy()
         manager = self._manager()
         if hasattr(manager, "__aenter__"):
@@ -147,11 +162,15 @@ class Lifespan:
             held = HeldOnLoop(manager, loop or self.scheduler.own_loop())
             self.state = held.value
             variables = held.variables
-            # A handler that is still running may be blocking the loop for good.
-            self._exit = lambda: held.leave(2 if self.scheduler.jobs else None)
+            self._exit = lambda: held.leave(self._time_to_leave())
         elif hasattr(manager, "__enter__"):
             self.state = manager.__enter__()
-            self._exit = lambda: variables.run(manager.__exit__, None, None, None)
+            leave = functools.partial(variables.run, manager.__exit__, None, None, None)
+            self._exit = lambda: self._call(leave)
         else:
             raise TypeError("lifespan must return a context manager: use contextlib's decorators")
         self._changed_variables = _changes(before, variables)
+
+    def _time_to_leave(self) -> float | None:
+        """An async handler that is still running may be blocking the loop for good."""
+        return 2 if any(job.is_async for job in list(self.scheduler.jobs)) else None

@@ -9,6 +9,7 @@ import contextvars
 import threading
 from typing import Any, Callable
 
+from ...base.log import log_fault
 from ...base.optional import optional_module
 from ...base.pool import Pool
 from .work import Step, Work
@@ -107,6 +108,8 @@ class HeldOnLoop:
         if self._loop.is_running() and self._leaving.set_running_or_notify_cancel():
             self._leaving.set_result(None)
             done, _ = concurrent.futures.wait([self._left], timeout)
-            if done:
-                with contextlib.suppress(asyncio.CancelledError):
-                    self._left.result()
+            if not done:
+                log_fault(f"The lifespan's clean-up was given up after {timeout} s")
+                return
+            with contextlib.suppress(asyncio.CancelledError):
+                self._left.result()

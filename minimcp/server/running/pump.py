@@ -18,6 +18,7 @@ class Pump:
         self.running_on: int | None = None  # the thread that is inside a handler
         self._pool = pool
         self._has_stand_in = False
+        self._closed = False
         self._inbox: collections.deque[Callable[[], object] | None] = collections.deque()
         self._posted = threading.Semaphore(0)
         self._starting = threading.Lock()
@@ -43,16 +44,21 @@ class Pump:
             if not (self.claimed_by or self._has_stand_in):
                 self._pool.spawn(self._stand_in)
                 self._has_stand_in = True
-        self._inbox.append(function)
+            self._inbox.append(function)
         self._posted.release()
 
     def _take(self, timeout: float | None) -> Callable[[], object] | None:
         return self._inbox.popleft() if self._posted.acquire(timeout=timeout) else None
 
     def _stand_in(self) -> None:
-        while function := self._take(None):
-            self.run_alone(function)
-            del function  # It may hold a large message.
+        while True:
+            with self._starting:
+                if self._closed and not self._inbox:
+                    self._has_stand_in = False
+                    return
+            if function := self._take(None):
+                self.run_alone(function)
+                del function  # It may hold a large message.
 
     def pump(self, timeout: float | None) -> int:
         """Wait for something to be posted, then run a few. Returns how many."""
@@ -66,6 +72,11 @@ class Pump:
         return ran
 
     def wake(self) -> None:
-        """Make `pump` return, or the stand-in end."""
+        """Make `pump` return."""
         self._inbox.append(None)
         self._posted.release()
+
+    def close(self) -> None:
+        """The stand-in ends once it has nothing left to do."""
+        self._closed = True
+        self.wake()

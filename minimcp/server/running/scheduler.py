@@ -83,7 +83,7 @@ class Scheduler:
         job = Job(step, work, function, lane, awaited or name == "tasks")
         if work.depth:
             self._refuse_deadlock(job)
-        if lane.held + job.size > self.max_held:
+        if lane.held + job.size > self.max_held and name != "offloaded":
             self._wait_for_room(job)
         is_quick = not (job.is_async or step.slow or lane is self.serial_lane)
         reader = None
@@ -311,6 +311,6 @@ class Scheduler:
     def close(self) -> None:
         if self._own_loop:
             self._own_loop.loop.call_soon_threadsafe(self._own_loop.loop.stop)
-        self.pump.wake()
+        self.pump.close()
         self.timers.close()
         self.pool.close()
