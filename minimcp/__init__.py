@@ -3,12 +3,11 @@
 # Each public name, under the module that defines it. A module loads when a name of it is used.
 PUBLIC_NAMES = {
     "version": "__version__",
-    "wire.records": "Annotations Audio AudioContent AssistantMessage BlobResourceContents"
-    " CallToolResult Completion EmbeddedResource Icon Image ImageContent"
-    " Message PromptReference ResourceContents ResourceLink"
-    " ResourceTemplateReference TextContent TextResourceContents"
-    " ToolAnnotations UserMessage"
-    " SamplingMessage CompletionArgument CompletionContext",
+    "wire.records": "Annotations CallToolResult ToolAnnotations",
+    "wire.objects": "AssistantMessage Audio AudioContent BlobResourceContents Completion"
+    " CompletionArgument CompletionContext EmbeddedResource Icon Image ImageContent Message"
+    " PromptReference ResourceContents ResourceLink ResourceTemplateReference SamplingMessage"
+    " TextContent TextResourceContents UserMessage",
     "core.jsonrpc": "MCPError ToolError",
     "core.lifecycle": "Session",
     "core.dispatch": "Core",

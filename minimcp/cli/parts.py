@@ -15,10 +15,10 @@ class Part(NamedTuple):
         return path.startswith(self.includes) and not path.startswith(self.excludes)
 
 
-_MINI = ("version", "core.", "wire.records", "mini.")
+_MINI = ("version", "core.", "wire.records", "wire.objects", "mini.")
 _SERVER = ("version", "core.", "wire.", "schema.", "mini.", "server.")
 _CLIENT = ("version", "core.jsonrpc", "base.", "wire.", "schema.validate.", "client.", "host.")
-_SAMPLING = ("wire.records.SamplingMessage",)  # MiniServer asks no questions.
+_SAMPLING = ("wire.objects.SamplingMessage",)  # MiniServer asks no questions.
 
 # For something that was left out, an error names the first of these that holds it.
 PARTS = {

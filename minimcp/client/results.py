@@ -9,20 +9,16 @@ from ..base.codes import BAD_REPLY
 from ..core.jsonrpc import MCPError
 from ..schema.problems import shown_value
 from ..wire.codec import JsonObject
-from ..wire.records import (
-    Annotations,
+from ..wire.objects import (
     AudioContent,
-    CallToolResult,
-    Content,
     EmbeddedResource,
     Icon,
     ImageContent,
-    Record,
     ResourceContents,
     ResourceLink,
     TextContent,
-    ToolAnnotations,
 )
+from ..wire.records import Annotations, CallToolResult, Content, Record, ToolAnnotations
 
 SomeRecord = TypeVar("SomeRecord", bound=Record)
 

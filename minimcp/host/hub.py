@@ -17,7 +17,7 @@ from ..base.log import log_fault
 from ..client.client import Client
 from ..client.results import ToolInfo, ToolResult
 from ..core.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, MCPError
-from ..wire.records import TextContent
+from ..wire.objects import TextContent
 from .adapters import (
     ModelResult,
     anthropic_messages,

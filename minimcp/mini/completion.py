@@ -8,7 +8,7 @@ from ..core.jsonrpc import member
 from ..core.primitives import Catalog, Entry
 from ..core.request import Request
 from ..wire.codec import JsonObject
-from ..wire.records import (
+from ..wire.objects import (
     CompletionArgument,
     CompletionContext,
     PromptReference,

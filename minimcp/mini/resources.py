@@ -11,7 +11,7 @@ from ..core.request import Request
 from ..schema.signature import Signature
 from ..wire.codec import JsonObject, dumps, quoted
 from ..wire.natural import natural
-from ..wire.records import AudioContent, ImageContent, ResourceContents
+from ..wire.objects import AudioContent, ImageContent, ResourceContents
 from ..wire.templates import UriTemplate
 from .handler import Handler
 

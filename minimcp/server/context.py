@@ -15,7 +15,7 @@ from ..core.jsonrpc import INTERNAL_ERROR, MCPError
 from ..core.lifecycle import LOG_LEVELS, META_CLIENT, META_LOG_LEVEL
 from ..schema.signature import Injected
 from ..wire.codec import JsonObject, encode, loads
-from ..wire.records import ResourceContents
+from ..wire.objects import ResourceContents
 from .call import Call, Channel, notification
 from .engine import Engine
 

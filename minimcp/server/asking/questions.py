@@ -10,7 +10,8 @@ from ...mini.handler import as_list
 from ...mini.tools import schema_check
 from ...schema.signature import input_converter
 from ...wire.codec import JsonObject
-from ...wire.records import Content, Message, Record, wire_name
+from ...wire.objects import Message
+from ...wire.records import Content, Record, wire_name
 
 _FORM_TYPES = ("string", "number", "integer", "boolean", "array")
 _FORM_FORMATS = ("email", "uri", "date", "date-time")
