@@ -47,8 +47,8 @@ class Service:
             raise
         self.scheduler = self.engine.lifespan.scheduler
         self.prepare()
+        self._begun = True  # first, since the reader may have answered before `start` returns
         self.scheduler.readers.start(self.read)
-        self._begun = True
         if self._asked_to_stop:
             self.ask_to_stop()
 
@@ -124,10 +124,9 @@ class Service:
                 self.linger(self._unfinished, lambda: GRACE)
             self.stuck = bool(self.scheduler.jobs)
             self.after_drain()
-            if self._pumps_on_main_thread and self.scheduler.pump.running_on:
-                interrupt_main_thread(
-                    self._on_sigterm
-                )  # The handler holds the very thread of run().
+            pump = self.scheduler.pump
+            if self._pumps_on_main_thread and pump.running_on == pump.claimed_by:
+                interrupt_main_thread(self._on_sigterm)  # A handler holds the thread of run().
         finally:
             self._drained.set()
             if self.scheduler.pump.claimed_by:
