@@ -6,6 +6,7 @@ import asyncio
 import concurrent.futures
 import contextlib
 import contextvars
+import sys
 import threading
 from typing import Any, Callable
 
@@ -55,9 +56,9 @@ class LoopThread:
     thread: int | None = None
 
     def __init__(self, pool: Pool, submit: Callable[..., None]) -> None:
-        self.loop: asyncio.AbstractEventLoop = (
-            optional_module("uvloop") or asyncio
-        ).new_event_loop()
+        # uvloop waits in C, which would stop all of gevent's threads, as they are really one.
+        library = None if "gevent" in sys.modules else optional_module("uvloop")
+        self.loop: asyncio.AbstractEventLoop = (library or asyncio).new_event_loop()
         self.loop.set_default_executor(_executor_for(submit))
         try:
             pool.spawn(self._run)
