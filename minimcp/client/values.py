@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import enum
-import json
 import math
 import re
 from typing import Any
 
 from ..base.codes import BAD_USAGE
 from ..core.jsonrpc import MCPError
-from ..wire.codec import JsonObject, dumps
+from ..wire.codec import JsonObject, compact_encoder, dumps
 from ..wire.natural import natural
 
 # How a key ends that may have been a number, a boolean or None, and so may repeat a string.
@@ -97,10 +96,4 @@ def _exact_object(mapping: dict[Any, Any]) -> JsonObject:
     return members
 
 
-_strict_encoder = json.JSONEncoder(
-    ensure_ascii=False,
-    check_circular=False,
-    allow_nan=False,
-    separators=(",", ":"),
-    default=_exact_json,
-)
+_strict_encoder = compact_encoder(_exact_json)

@@ -10,7 +10,7 @@ from ..schema.problems import Invalid
 from ..schema.signature import Signature
 from ..wire.codec import BULKY, Encoded, JsonObject, encode, loads, quoted
 from ..wire.records import CallToolResult, Content
-from .handler import Handler, content_block
+from .handler import Handler, as_list, content_block
 
 
 def schema_check(schema: Any, name: str) -> Callable[[Any], Any]:
@@ -77,7 +77,7 @@ class ToolHandler(Handler):
                 return {"content": [{"type": "text", "text": quoted(value)}]}
             if value is None:
                 return {"content": []}
-            items = value if isinstance(value, (list, tuple)) else [value]
+            items = as_list(value)
             if any(isinstance(item, Content) for item in items):
                 return {"content": [content_block(item, request.revision) for item in items]}
         elif type(value) is not self.exact:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
-from typing import Any
+from typing import Any, Callable
 
 from .natural import natural
 
@@ -82,13 +82,18 @@ def quoted(text: str) -> str | Encoded:
     return text
 
 
-_encoder = json.JSONEncoder(
-    ensure_ascii=False,
-    check_circular=False,
-    allow_nan=False,
-    separators=(",", ":"),
-    default=natural,
-)
+def compact_encoder(default: Callable[[Any], Any]) -> json.JSONEncoder:
+    """It refuses NaN, and asks `default` about each value that JSON has no type for."""
+    return json.JSONEncoder(
+        ensure_ascii=False,
+        check_circular=False,
+        allow_nan=False,
+        separators=(",", ":"),
+        default=default,
+    )
+
+
+_encoder = compact_encoder(natural)
 _GAP = os.urandom(16).hex()  # Holds the place of an Encoded. It is never sent, so nobody knows it.
 
 

@@ -14,7 +14,6 @@ from ...core.request import Finish
 from ...wire.codec import JsonObject
 from ...wire.sse import SSE_KEEP_ALIVE, sse_event
 from ..engine import Engine
-from ..running.work import busy_error
 from ..tokens import AuthSettings
 from .access import RESOURCE_METADATA, Access
 from .exchange import SMALL_BODY, Exchange
@@ -195,9 +194,8 @@ class Endpoint:
 
 def _require_room(exchange: Exchange) -> None:
     """Parsing takes many times the memory of the text. A small message may be a cancellation."""
-    size = len(exchange.data)
-    if size > SMALL_BODY and not exchange.scheduler.has_room(size):
-        raise busy_error("open calls hold too many bytes")
+    if len(exchange.data) > SMALL_BODY:
+        exchange.scheduler.require_room(len(exchange.data))
 
 
 def _report_health(exchange: Exchange) -> None:

@@ -91,6 +91,7 @@ class HeldOnLoop:
         self._entered: concurrent.futures.Future[Any] = concurrent.futures.Future()
         self._leaving: concurrent.futures.Future[None] = concurrent.futures.Future()
         self._left: concurrent.futures.Future[None] = concurrent.futures.Future()
+        # Kept, since a loop holds its tasks only weakly.
         self._task = asyncio.run_coroutine_threadsafe(self._hold(manager), loop)
         self.value, self.variables = self._entered.result()
 

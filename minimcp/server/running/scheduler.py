@@ -18,6 +18,8 @@ from typing import TYPE_CHECKING, Any, Callable
 
 from ...base.pool import Pool
 from ...core.jsonrpc import INTERNAL_ERROR, MCPError
+from ...mini.process import on_main_thread
+from ...wire.codec import MAX_MESSAGE_SIZE
 from .pump import Pump
 from .readers import Readers
 from .timers import Timers
@@ -32,6 +34,7 @@ MAX_TASKS = 1024
 MAX_DEPTH = 16  # handlers that wait for one another, each having called its own server
 SLOW_JOB = 0.00025  # seconds past which handing a job over costs little beside the job itself
 MAX_PAUSE = 2  # seconds for which a pipe waits for room while no job ends
+_NO_ROOM = "open calls hold too many bytes"
 
 
 class Limits(types.SimpleNamespace):
@@ -53,7 +56,8 @@ class Scheduler:
         self._limits = limits
         # Each depth has lanes of its own, so no job waits for the place of one that waits for it.
         self._lanes = {0: self._new_lanes(limits.max_queued)}
-        self.max_held = 2 * (max(limits.max_message_size, 32 << 20) + JOB_OVERHEAD)  # in a lane
+        largest = max(limits.max_message_size, MAX_MESSAGE_SIZE)
+        self.max_held = 2 * (largest + JOB_OVERHEAD)  # bytes in a lane
         self._process = os.getpid()
         self._own_loop: LoopThread | None = None
         self._starting_loop = threading.Lock()
@@ -130,14 +134,15 @@ class Scheduler:
         may_wait = job.work.mode == "pipe" and self.running_loop() is None
         while lane.held + job.size > self.max_held:
             if not (may_wait and time.monotonic() < lane.moved + MAX_PAUSE):
-                raise busy_error("open calls hold too many bytes")
+                raise busy_error(_NO_ROOM)
             time.sleep(0.002)
 
-    def has_room(self, size: int) -> bool:
-        """For transports to ask before they parse a large message."""
+    def require_room(self, size: int) -> None:
+        """For transports to call before they parse a large message."""
         lanes = self._lanes[0]
         held = max(lanes["threads"].held, lanes["tasks"].held)
-        return held + size <= self.max_held
+        if held + size > self.max_held:
+            raise busy_error(_NO_ROOM)
 
     def _enqueue(self, job: Job) -> None:
         lane = job.lane
@@ -195,8 +200,7 @@ class Scheduler:
                 self._lock = threading.Lock()
                 job.lane.queue.clear()
                 raise
-            on_main_thread = threading.current_thread() is threading.main_thread()
-            if isinstance(error, KeyboardInterrupt) and on_main_thread:
+            if isinstance(error, KeyboardInterrupt) and on_main_thread():
                 step.failed(work, busy_error("it was interrupted"))
                 raise
             step.failed(work, error)
