@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Callable
 
 from ..base.codes import REQUEST_CANCELLED
@@ -30,6 +30,11 @@ def notification(method: str, params: JsonObject) -> bytes:
 
 def ignore(*anything: object) -> None:
     pass
+
+
+def outer_first(calls: Iterable[Call]) -> list[Call]:
+    """The order to cancel in, or a handler would see its own read fail before it is cancelled."""
+    return sorted(calls, key=lambda call: call.depth)
 
 
 class LiveSession(Session):

@@ -10,7 +10,7 @@ from ..core.primitives import LISTED_KINDS, Entry
 from ..core.request import Finish, Request
 from ..mini.core import MiniCore
 from ..wire.codec import JsonObject
-from .call import Call, Channel, Dialogues, LiveSession
+from .call import Call, Channel, Dialogues, LiveSession, outer_first
 from .catalog import CacheHint, Pages, runner_of
 from .running.lifespan import Lifespan
 from .subscriptions import Subscriptions
@@ -84,7 +84,7 @@ class Engine(MiniCore):
 
     def disconnect(self, session: LiveSession) -> None:
         self.subscriptions.forget(session)
-        for call in list(session.calls):
+        for call in outer_first(session.calls):
             call.cancel()
 
     def shows(self, entry: Entry, request: Request) -> bool:

@@ -12,7 +12,7 @@ from ..base.codes import SERVER_BUSY
 from ..core.jsonrpc import MCPError
 from ..mini.process import handling_sigterm, interrupt_main_thread, on_main_thread, quick_switching
 from ..mini.stdio import Turn
-from .call import Call
+from .call import Call, outer_first
 from .engine import Engine
 
 if TYPE_CHECKING:
@@ -165,7 +165,7 @@ class Service:
 
     def _cancel_calls(self) -> None:
         self._end_waits()  # in case the thread that was to do it has not run yet
-        for call in self.calls():
+        for call in outer_first(self.calls()):
             call.cancel(MCPError(SERVER_BUSY, "The server shut down before the call ended"))
         if self._alone():
             for job in list(self.scheduler.jobs):

@@ -194,5 +194,5 @@ class Exchange(Channel, Work):
         if self.detach:
             self.detach(self)
         elif self.modern:
-            for call in list(self.session.calls):
+            for call in self.calls():  # Each cancels its own reads, after its task.
                 call.cancel()
